@@ -1,0 +1,234 @@
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
+
+from bayesd.errors import Misfit
+from bayesd.model.features import AnyFeature
+from bayesd.model.settings import Duration, ModelSettings, Section
+from bayesd.model.values import read_time
+
+MAX_FEATURES = 500
+UNUSABLE_IN_PATH = re.compile(r'["\\\x00-\x1f]')
+
+
+def _listed(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,200}", name, re.ASCII) or name in (".", ".."):
+        raise ValueError("expected up to 200 letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _address(address: str) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]*):(\d{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise ValueError("expected host:port, such as localhost:9092")
+    return address
+
+
+def read_position(value: object) -> object:
+    if isinstance(value, str) and value.lower() in ("earliest", "latest"):
+        return value.lower()
+    try:
+        if (seconds := read_time(value)) >= 0:
+            return seconds
+    except Misfit:
+        pass
+    raise ValueError("expected earliest, latest, or a time such as 2026-05-01T12:00:00Z")
+
+
+Position = Literal["earliest", "latest"] | float
+TopicName = Annotated[str, AfterValidator(_topic_name)]
+TopicNames = Annotated[list[TopicName], BeforeValidator(_listed)]
+Address = Annotated[str, AfterValidator(_address)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Tls(Section):
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+    key_password: SecretStr | None = None
+    verify_hostname: bool = True
+
+    @model_validator(mode="after")
+    def _whole_pair(self) -> Self:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("cert_file and key_file go together")
+        return self
+
+
+class Login(Section):
+    username: str
+    password: SecretStr | None = None
+    password_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _one_password(self) -> Self:
+        if (self.password is None) == (self.password_file is None):
+            raise ValueError("expected either password or password_file")
+        return self
+
+    def secret(self) -> str:
+        if self.password_file:
+            return self.password_file.read_text("utf-8").rstrip("\r\n")
+        return self.password.get_secret_value() if self.password else ""
+
+
+class Sasl(Login):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+
+
+def _switch(value: object) -> object:
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
+class Kafka(Section):
+    bootstrap_servers: Annotated[list[Address], BeforeValidator(_listed), Field(min_length=1)] = [
+        "localhost:9092"
+    ]
+    client: Literal["kafka-python", "librdkafka"] = "kafka-python"
+    guarantee: Literal["exactly_once", "at_least_once"] = "exactly_once"
+    start: Annotated[Position, BeforeValidator(read_position)] = "earliest"
+    session_timeout: Annotated[Duration, Field(ge=1, le=300)] = 10.0
+    tls: Annotated[Tls | None, BeforeValidator(_switch)] = None
+    sasl: Sasl | None = None
+    embedded: bool = False
+
+
+class SchemaRegistry(Section):
+    url: str = Field(pattern=r"^https?://[^@\s]+$")
+    login: Login | None = None
+    ca_file: FilePath | None = None
+
+
+class Topics(Section):
+    events: Annotated[TopicNames, Field(min_length=1)] | None = None
+    training: TopicNames | None = None
+    labels: TopicName | None = None
+    predictions: TopicName | None = None
+    dead_letters: TopicName | None = None
+
+
+class Fields(Section):
+    id: str = "id"
+    label: str = "label"
+    weight: str | None = None
+    time: str | None = None
+    root: str | None = None
+
+
+class Labels(Section):
+    window: Duration
+    default: str | None = Field(None, min_length=1)
+    max_pending: int = Field(10_000_000, ge=1)
+
+
+class Decision(Section):
+    threshold: dict[str, Probability] = Field({}, max_length=1)
+    costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e30)]]] = {}
+    min_probability: Probability = 0.0
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.threshold and self.costs:
+            raise ValueError("threshold and costs each choose the label; keep one")
+        return self
+
+
+class Output(Section):
+    explain: int = Field(0, ge=0, le=100)
+    top: int = Field(10, ge=1)
+    include: Annotated[list[str], BeforeValidator(_listed)] = []
+
+
+class Http(Section):
+    listen: Address = "127.0.0.1:9464"
+
+
+class TopicPlan(Section):
+    """Every topic by its role, with the defaults filled in."""
+
+    events: list[str]
+    training: list[str]
+    labels: list[str]
+    predictions: str
+    dead_letters: str
+    model_log: str
+    join: str
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.events + self.training + self.labels
+
+    @property
+    def consumed(self) -> list[str]:
+        return self.inputs + [self.join] * len(self.labels)
+
+
+class Config(Section):
+    name: TopicName
+    kafka: Kafka = Kafka()
+    schema_registry: SchemaRegistry | None = None
+    topics: Topics = Topics()
+    fields: Fields = Fields()
+    features: dict[Annotated[str, Field(min_length=1)], AnyFeature] = Field(
+        min_length=1, max_length=MAX_FEATURES
+    )
+    model: ModelSettings = ModelSettings()
+    labels: Labels | None = None
+    decision: Decision = Decision()
+    output: Output = Output()
+    http: Http = Http()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_sections(cls, sections: Any) -> Any:
+        return {
+            key: value for key, value in sections.items() if value is not None or key not in cls.model_fields
+        }
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.topics.labels and not self.labels:
+            raise ValueError("labels.window is required with topics.labels: add `labels: {window: 30d}`")
+        plan = self.plan()
+        topics = [*plan.inputs, plan.predictions, plan.dead_letters, plan.model_log, plan.join]
+        if repeated := next((topic for topic in topics if topics.count(topic) > 1), None):
+            raise ValueError(f"topics: {repeated} has two roles; give each its own topic")
+        for name, path in self.feature_paths().items():
+            if path == self.fields.label:
+                raise ValueError(f"features.{name} reads the label, which events to be predicted don't have")
+        for path in [
+            *self.feature_paths().values(),
+            *self.output.include,
+            *self.fields.model_dump().values(),
+        ]:
+            if path and UNUSABLE_IN_PATH.search(path):
+                raise ValueError(
+                    f"the field {path!r} can't be read: it has a quote, backslash or control character"
+                )
+        return self
+
+    def feature_paths(self) -> dict[str, str]:
+        return {name: feature.path or name for name, feature in self.features.items()}
+
+    def plan(self) -> TopicPlan:
+        topics = self.topics
+        return TopicPlan(
+            events=topics.events or [f"{self.name}.events"],
+            training=[f"{self.name}.training"] if topics.training is None else topics.training,
+            labels=[topics.labels or f"{self.name}.labels"] if self.labels else [],
+            predictions=topics.predictions or f"{self.name}.predictions",
+            dead_letters=topics.dead_letters or f"{self.name}.dead-letters",
+            model_log=f"{self.name}.model-log",
+            join=f"{self.name}.join",
+        )
+
+    def named_inputs(self) -> list[str]:
+        """The inputs that the user chose, which must exist: creating one would hide a typo."""
+        topics = self.topics
+        return [*(topics.events or []), *(topics.training or []), *filter(None, [topics.labels])]

@@ -1,0 +1,14 @@
+class UserError(Exception):
+    """Something that the user has to put right. The message says what; no traceback is shown."""
+
+
+class Misfit(Exception):
+    """A value that its field can't hold. The message never quotes the value, since it reaches logs."""
+
+    def __init__(self, message: str, reason: str = "wrong_type") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Unavailable(Exception):
+    """A failure that waiting may mend. The daemon drops its work in hand and resumes from the model log."""

@@ -1,0 +1,168 @@
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from bayesd.config.schema import Config
+from bayesd.errors import Misfit
+from bayesd.events.documents import Unframe, dig, parse_all
+from bayesd.events.events import Events
+from bayesd.events.messages import Message, Messages, Reject
+from bayesd.model.arrays import Floats, Objects, objects
+from bayesd.model.values import Misfits, read_each, read_names, read_numbers, read_time
+
+LONGEST_LABEL = 200
+LONGEST_ID = 1000
+LARGEST_WEIGHT = 1e9
+KEY, HEADER = "$key", "$header."
+
+
+class Decoded(NamedTuple):
+    events: Events
+    rejects: list[Reject]
+    tombstones: int
+
+
+class EventDecoder:
+    """Reads only the fields that the config names. An event with any misfit is rejected whole."""
+
+    def __init__(self, config: Config, unframe: Unframe | None = None) -> None:
+        self._config = config
+        self._unframe = unframe
+        self._paths = config.feature_paths()
+        self._training = set(config.plan().training)
+        half_life = config.model.half_life
+        self._timed = bool(half_life and half_life.unit == "seconds")
+        fields = config.fields
+        wanted = [
+            fields.id,
+            fields.label,
+            fields.weight,
+            fields.time,
+            *self._paths.values(),
+            *config.output.include,
+        ]
+        paths = [fields.root] if fields.root else [path for path in wanted if path]
+        self._wanted = [path for path in wanted if path]
+        self._keys = list(dict.fromkeys(key for path in paths for key in (path, path.partition(".")[0])))
+        names = {f"field{i}": key for i, key in enumerate(self._keys)}
+        absent = msgspec.UNSET if fields.root else None
+        shape = msgspec.defstruct("Event", [(name, Any, absent) for name in names], rename=names, gc=False)
+        self._parse = msgspec.json.Decoder(shape).decode
+        self._blank = shape()
+
+    def decode(self, messages: Messages, now: float) -> Decoded:
+        misfits: Misfits = {}
+        values = self._unframe(messages, misfits) if self._unframe else messages.values()
+        documents = parse_all(values, self._parse, misfits)
+        skipped = {row for row, document in enumerate(documents) if document is None}
+        for row in skipped:
+            documents[row] = self._blank
+        raw = self._columns(documents, skipped, misfits)
+
+        def read(path: str, reader: Any) -> Any:
+            found: Misfits = {}
+            column = reader(raw[path], found)
+            for row, misfit in found.items():
+                misfits.setdefault(row, Misfit(f"{path}: {misfit}", misfit.reason))
+            return column
+
+        fields = self._config.fields
+        if from_envelope := fields.id == KEY or fields.id.startswith(HEADER):
+            raw[fields.id] = [id_outside_value(messages[row], fields.id) for row in range(len(messages))]
+        events = Events(
+            np.arange(len(messages)),
+            read(fields.id, read_keys if from_envelope else read_ids),
+            read(fields.label, read_labels),
+            read(fields.weight, _read_weights) if fields.weight else np.ones(len(messages)),
+            arrival_times(messages, now) if self._timed else np.full(len(messages), now),
+            {name: read(path, self._config.features[name].read) for name, path in self._paths.items()},
+            {path: objects(raw[path]) for path in self._config.output.include},
+        )
+        if fields.time:
+            times = read(fields.time, _read_times)
+            events.times = np.where(np.isnan(times), events.times, np.minimum(times, now))
+        for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
+            events.ids[row] = messages[row].origin
+        if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
+            for row in (~events.labeled).nonzero()[0].tolist():
+                if topics[row] in self._training and row not in skipped:
+                    misfits.setdefault(
+                        row, Misfit(f"{fields.label}: a training event needs one", "missing_field")
+                    )
+        valid = np.ones(len(messages), bool)
+        valid[[*skipped, *misfits]] = False
+        return Decoded(
+            events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys())
+        )
+
+    def _columns(self, documents: list[Any], skipped: set[int], misfits: Misfits) -> dict[str, Sequence[Any]]:
+        top: dict[str, Sequence[Any]] = dict.fromkeys(self._keys, ())
+        top.update(zip(self._keys, zip(*map(msgspec.structs.astuple, documents))))
+        if not (root := self._config.fields.root):
+            return {path: _follow(top, path, None) for path in self._wanted}
+        bodies = _follow(top, root, msgspec.UNSET)
+        for row, body in enumerate(bodies):
+            if body is None:  # a change event for a deleted row
+                skipped.add(row)
+            elif not isinstance(body, dict) and row not in skipped:
+                misfits[row] = Misfit(f"{root}: expected an object at fields.root", "missing_field")
+        return {path: [dig(body, path) for body in bodies] for path in self._wanted}
+
+
+def _follow(top: dict[str, Sequence[Any]], path: str, absent: object) -> Sequence[Any]:
+    head, dot, rest = path.partition(".")
+    if not dot:
+        return top[path]
+    return [
+        dig(parent, rest, absent) if flat is absent else flat for flat, parent in zip(top[path], top[head])
+    ]
+
+
+def rejects(messages: Messages, misfits: Misfits) -> list[Reject]:
+    return [Reject(messages[row], misfits[row].reason, str(misfits[row])) for row in sorted(misfits)]
+
+
+def arrival_times(messages: Messages, now: float) -> Floats:
+    seconds = np.array(messages.timestamps(), np.float64) / 1000
+    return np.where(seconds < 0, now, np.minimum(seconds, now))
+
+
+def id_outside_value(message: Message, where: str) -> bytes | None:
+    return message.key if where == KEY else dict(message.headers).get(where.removeprefix(HEADER))
+
+
+def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
+    return read_ids(
+        [value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits
+    )
+
+
+def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
+    return _short_names(values, LONGEST_ID, misfits)
+
+
+def read_labels(values: Sequence[Any], misfits: Misfits) -> Objects:
+    labels = _short_names(values, LONGEST_LABEL, misfits)
+    labels[~labels.astype(bool)] = None
+    return labels
+
+
+def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:
+    names = read_names(values, misfits)
+    if max(map(len, filter(None, names.tolist())), default=0) > longest:
+        too_long = Misfit(f"longer than {longest} characters", "too_large")
+        misfits.update({row: too_long for row, name in enumerate(names) if name and len(name) > longest})
+    return names
+
+
+def _read_weights(values: Sequence[Any], misfits: Misfits) -> Floats:
+    weights = np.nan_to_num(read_numbers(values, misfits), nan=1.0)
+    for row in ((weights < 0) | (weights > LARGEST_WEIGHT)).nonzero()[0].tolist():
+        misfits[row] = Misfit(f"expected a weight from 0 to {LARGEST_WEIGHT:g}", "out_of_range")
+    return weights
+
+
+def _read_times(values: Sequence[Any], misfits: Misfits) -> Floats:
+    return read_each(values, read_time, misfits).astype(np.float64)

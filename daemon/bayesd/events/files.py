@@ -1,0 +1,133 @@
+"""JSON Lines and CSV files, as messages like those from Kafka."""
+
+import csv
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from bayesd.errors import UserError
+from bayesd.events.documents import MAX_EVENT_BYTES
+from bayesd.events.messages import Message
+
+LINES_SAMPLED = 50
+LONGEST_LINE = 64 * MAX_EVENT_BYTES
+SEPARATORS = ",;\t|"
+WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
+SPREADSHEET_WORDS = {
+    "TRUE": "true",
+    "True": "true",
+    "FALSE": "false",
+    "False": "false",
+    "NaN": "",
+    "#N/A": "",
+}
+
+
+class EventFile:
+    """Each message's offset is its line number. CSV columns match `fields` whatever their letter case."""
+
+    def __init__(self, path: str, fields: Iterable[str] = ()) -> None:
+        self.name = "stdin" if path == "-" else Path(path).name
+        self.size = None if path == "-" or not Path(path).is_file() else Path(path).stat().st_size
+        self.is_csv = False
+        self.bytes_read = 0
+        self._path = path
+        self._fields = {_loosely(field): field for field in fields}
+
+    def __iter__(self) -> Iterator[Message]:
+        try:
+            with ExitStack() as stack:
+                raw = (
+                    sys.stdin.buffer
+                    if self._path == "-"
+                    else stack.enter_context(Path(self._path).open("rb"))
+                )
+                assert isinstance(raw, io.BufferedReader)
+                zipped = raw.peek(2)[:2] == b"\x1f\x8b"
+                text = io.TextIOWrapper(gzip.open(raw) if zipped else raw, "utf-8-sig", newline="")
+                for count, (line, value) in enumerate(self._values(_lines(text, self.name))):
+                    if self.size and not count % 256:
+                        self.bytes_read = raw.tell()
+                    yield Message(self.name, 0, line, -1, None, value, ())
+        except UnicodeDecodeError:
+            raise UserError(f"{self.name} isn't UTF-8 text. Save it as UTF-8 JSON Lines or CSV.") from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise UserError(f"{self._path}: {getattr(error, 'strerror', None) or error}") from None
+
+    def _values(self, lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
+        head = list(islice(lines, LINES_SAMPLED))
+        starts = [line.strip()[:2] for line in head if line.strip()]
+        if starts and starts[0] in ("[", "[{", "{"):
+            raise UserError(
+                f"{self.name} is one JSON document. Expected an object on each line: `jq -c` converts it."
+            )
+        if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
+            return (
+                (at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip()
+            )
+        self.is_csv = True
+        return self._rows(head, lines)
+
+    def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
+        csv.field_size_limit(LONGEST_LINE)
+        separator = max(SEPARATORS, key=lambda candidate: _layout(head, candidate))
+        width = _layout(head, separator)[1]
+        reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True, strict=True)
+        rows = ([cell.strip() for cell in row] for row in reader)
+        try:
+            # A title above the header fills one cell at most.
+            header = next(
+                (row for row in rows if len(row) >= width and sum(map(bool, row)) >= min(width, 2)), []
+            )
+            names = [self._fields.get(_loosely(name), name) for name in header]
+            if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+                raise UserError(f"{self.name}, line {reader.line_num}: two columns are named {repeated[0]!r}")
+            for row in rows:
+                if any(row[len(names) :]) or (any(row) and not any(row[1:]) and len(row) < len(names)):
+                    cells = f"{len(row)} cells, but the header has {len(names)}"
+                    raise UserError(
+                        f"{self.name}, line {reader.line_num}: {cells}. Fix its quotes, or remove it."
+                    )
+                if any(row) and row != header:
+                    event = {name: _plain(cell, separator) or None for name, cell in zip(names, row) if name}
+                    yield reader.line_num, msgspec.json.encode(event)
+        except csv.Error as error:
+            raise UserError(
+                f"{self.name}, line {reader.line_num}: not valid CSV ({error}). Check its quotes."
+            ) from None
+
+
+def _lines(text: IO[str], name: str) -> Iterator[str]:
+    while line := text.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise UserError(f"{name} has a line of over {LONGEST_LINE} characters")
+        yield line
+
+
+def _layout(head: list[str], separator: str) -> tuple[int, int]:
+    """How many rows have the usual number of cells, and that number. csv.Sniffer fails on a title row."""
+    widths = Counter(len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True))
+    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 1))
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.casefold())
+
+
+def _plain(cell: str, separator: str) -> str:
+    """Undoes a spreadsheet's spelling, so that the value is the one that the live event will have."""
+    if separator == ";" and DECIMAL_COMMA.fullmatch(cell):
+        cell = cell.replace(",", ".")
+    whole = cell.endswith("0") and WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else SPREADSHEET_WORDS.get(cell, cell)

@@ -1,0 +1,64 @@
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import UNSET
+
+from bayesd.config.schema import Fields
+from bayesd.errors import Misfit
+from bayesd.events.decode import (
+    HEADER,
+    KEY,
+    arrival_times,
+    id_outside_value,
+    read_ids,
+    read_keys,
+    read_labels,
+    rejects,
+)
+from bayesd.events.documents import Unframe, dig, parse_all
+from bayesd.events.messages import Message, Messages, Reject
+from bayesd.model.values import Misfits
+
+parse_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class LateLabel(NamedTuple):
+    id: str
+    label: str | None  # None withdraws the label
+    arrived: float
+    message: Message
+
+
+class DecodedLabels(NamedTuple):
+    labels: list[LateLabel]
+    rejects: list[Reject]
+    tombstones: int
+
+
+def decode_labels(
+    messages: Messages, fields: Fields, now: float, unframe: Unframe | None = None
+) -> DecodedLabels:
+    """Reads `id` and `label`, or else the fields that events keep them in."""
+    misfits: Misfits = {}
+    documents = parse_all(unframe(messages, misfits) if unframe else messages.values(), parse_object, misfits)
+    bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
+    whole = [messages[row] for row in range(len(messages))]
+    given = [dig(body, fields.label, dig(body, "label", UNSET)) for body in bodies]
+    labels = read_labels([None if label is UNSET else label for label in given], misfits)
+    ids = read_ids([dig(body, fields.id, dig(body, "id")) for body in bodies], misfits)
+    if fields.id == KEY or fields.id.startswith(HEADER):
+        for row in (~ids.astype(bool)).nonzero()[0].tolist():
+            ids[row] = read_keys([id_outside_value(whole[row], fields.id)], {})[0]
+    found, tombstones = [], 0
+    for row, arrived in enumerate(arrival_times(messages, now).tolist()):
+        if row in misfits:
+            continue
+        if bodies[row] is None:
+            tombstones += 1
+        elif not ids[row] or (not labels[row] and given[row] is not None):
+            misfits[row] = Misfit(
+                'expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field"
+            )
+        else:
+            found.append(LateLabel(ids[row], labels[row], arrived, whole[row]))
+    return DecodedLabels(found, rejects(messages, misfits), tombstones)

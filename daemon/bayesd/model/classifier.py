@@ -1,0 +1,147 @@
+"""Reads a model through a config: scores events on it and summarises events for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.errors import UserError
+from bayesd.model.arrays import Column, Flags, Floats, Ints, Objects, softmax, sum_by
+from bayesd.model.counts import Counts
+from bayesd.model.delta import Delta, Slot
+from bayesd.model.features.base import Evidence, Feature, Learned, Observed
+from bayesd.model.model import Model
+from bayesd.model.moments import Moments
+from bayesd.model.observations import Bag, Labeled
+from bayesd.model.settings import ModelSettings
+from bayesd.model.trust import ColumnName, Trust
+
+PRIOR: ColumnName = ("", "prior")
+
+
+@dataclass
+class Scores:
+    classes: list[str]
+    positions: Ints  # of those classes among the model's, which the evidence is laid out by
+    prior: Floats
+    evidence: dict[str, Evidence]
+    weights: Floats  # the prior's, then those of the evidence's columns
+    known: Flags
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        """[class, event], up to a constant for each event."""
+        columns = [column for evidence in self.evidence.values() for column in evidence.columns]
+        total = np.zeros(columns[0].shape)
+        for weight, column in zip(self.weights[1:].tolist(), columns):
+            total += column if weight == 1 else weight * column
+        if len(self.positions) < len(total):
+            total = total[self.positions]
+        total += self.weights[0] * np.log(self.prior)[:, None]
+        return total
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """[class, event]; the prior where no feature is known."""
+        if len(self.classes) < 2:
+            return np.ones((len(self.classes), len(self.known)))
+        probabilities = softmax(self.log_odds)
+        if not self.known.all():
+            probabilities[:, ~self.known] = self.prior[:, None]
+        return probabilities
+
+    def stacked(self, rows: Ints) -> Floats:
+        """[column, class, event] for some events."""
+        stack = np.empty((len(self.weights), len(self.classes), len(rows)))
+        stack[0] = np.log(self.prior)[:, None]
+        columns = (column for evidence in self.evidence.values() for column in evidence.columns)
+        for index, column in enumerate(columns, 1):
+            stack[index] = (column if len(column) == len(self.classes) else column[self.positions]).take(
+                rows, axis=1
+            )
+        return stack
+
+
+class Classifier:
+    def __init__(self, features: Mapping[str, Feature], settings: ModelSettings) -> None:
+        self.features = features
+        self.settings = settings
+        # Features repeat each other, so the more there are, the less each is trusted at first.
+        discount = len(features) ** -0.5 if settings.weighted else 1.0
+        self.initial_trust = {PRIOR: 1.0} | {
+            (name, source): weight * discount
+            for name, feature in features.items()
+            for source, weight in feature.sources(settings).items()
+        }
+        self._solved = Trust.empty(), np.array(list(self.initial_trust.values()))
+
+    def check(self, model: Model) -> None:
+        held: dict[str, set[str]] = {}
+        for name, basis, _ in model.tables():
+            held.setdefault(name, set()).add(basis)
+        for name, feature in self.features.items():
+            if name in held and feature.basis not in held[name]:
+                raise UserError(
+                    f"features.{name}: the model learned it as {min(held[name])}, and can't go on as "
+                    f"{feature.basis}. Undo the change, or give the feature a new name (with "
+                    f"`path: {feature.path or name}`) to learn it afresh."
+                )
+
+    def learned(self, model: Model, name: str) -> Learned:
+        return Learned(model, name, self.features[name].basis, self.settings)
+
+    def weights(self, model: Model) -> Floats:
+        if self.settings.weighted and self._solved[0] is not model.trust:
+            self._solved = model.trust, model.trust.weights(self.initial_trust)
+        return self._solved[1]
+
+    def observe(self, columns: Mapping[str, Column]) -> dict[str, Observed]:
+        return {
+            name: feature.observe(columns[name], self.settings) for name, feature in self.features.items()
+        }
+
+    def score(self, model: Model, observed: dict[str, Observed], size: int) -> Scores:
+        positions = model.live_classes()
+        names = list(model.classes)
+        prior = model.weights[positions] / model.weights[positions].sum()
+        scores = Scores(
+            [names[i] for i in positions], positions, prior, {}, self.weights(model), np.zeros(size, bool)
+        )
+        if len(positions) > 1:
+            for name, feature in self.features.items():
+                evidence = scores.evidence[name] = feature.score(observed[name], self.learned(model, name))
+                scores.known |= evidence.known
+        return scores
+
+    def summarise(
+        self,
+        model: Model,
+        observed: dict[str, Observed],
+        labels: Objects,
+        weights: Floats,
+        times: Floats,
+        undo: bool = False,
+    ) -> Delta:
+        """The delta that teaches these events to `model`, in their order."""
+        classes = list(dict.fromkeys(labels.tolist()))
+        position = dict(zip(classes, range(len(classes))))
+        positions = np.fromiter(map(position.__getitem__, labels.tolist()), np.int64, len(labels))
+        newest, half_life = float(times.max()), self.settings.half_life
+        if half_life and half_life.unit == "seconds":
+            weights = weights * 0.5 ** ((newest - times) / half_life.length)
+        elif half_life and not undo:
+            weights = weights * 0.5 ** (np.arange(len(labels))[::-1] / half_life.length)
+        events = Labeled(positions, weights, len(classes))
+        tables: dict[Slot, Counts | Moments] = {}
+        for name in self.features:
+            learned = self.learned(model, name)
+            for table, seen in observed[name].tables.items():
+                if seen.present.any():
+                    tables[learned.slot(table)] = (
+                        seen.summarise(events, learned.counts(table))
+                        if isinstance(seen, Bag)
+                        else seen.summarise(events)
+                    )
+        by_class = sum_by(positions, weights, len(classes))
+        return Delta(classes, by_class, tables, 0 if undo else len(labels), newest, half_life, undo=undo)

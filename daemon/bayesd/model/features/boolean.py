@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from bayesd.errors import Misfit
+from bayesd.model.arrays import Column, objects
+from bayesd.model.features.category import Choice
+from bayesd.model.values import Misfits, read_each, read_name
+
+SPELLINGS: dict[object, str | None] = {
+    **dict.fromkeys([True, "true", "t", "yes", "y", "1", "1.0"], "true"),
+    **dict.fromkeys([False, "false", "f", "no", "n", "0", "0.0"], "false"),
+    **dict.fromkeys([None, "", "nan"]),
+}
+
+
+def read_boolean(value: object) -> str | None:
+    spelling = (read_name(value) or "").strip().lower()
+    if spelling not in SPELLINGS:
+        raise Misfit("expected true or false")
+    return SPELLINGS[spelling]
+
+
+class Boolean(Choice):
+    kind: Literal["boolean"]
+
+    @property
+    def basis(self) -> str:
+        return "boolean"
+
+    def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
+        try:
+            return objects(list(map(SPELLINGS.__getitem__, values)))
+        except (KeyError, TypeError):
+            return read_each(values, read_boolean, misfits)

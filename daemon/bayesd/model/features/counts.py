@@ -1,0 +1,64 @@
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesd.errors import Misfit
+from bayesd.model.arrays import Column, Floats
+from bayesd.model.features.base import Observed
+from bayesd.model.features.terms import Terms
+from bayesd.model.hashing import hash_strings
+from bayesd.model.observations import Bag
+from bayesd.model.settings import ModelSettings
+from bayesd.model.values import Misfits, read_each, read_name, read_number, wrong_type
+
+LARGEST_COUNT = 1e9
+
+
+def read_counts(value: object) -> dict[str, float] | None:
+    counts: dict[str, float] = {}
+    if isinstance(value, list):
+        for term in filter(None, map(read_name, value)):
+            counts[term] = counts.get(term, 0.0) + 1
+    elif isinstance(value, dict):
+        for term, count in zip(value, map(read_number, value.values())):
+            if count < 0 or count > LARGEST_COUNT:
+                raise Misfit(f"expected counts from 0 to {LARGEST_COUNT:g}", "out_of_range")
+            if term and count > 0:
+                counts[term] = count
+    elif value is None:
+        return None
+    else:
+        raise wrong_type("a list of terms or an object of counts", value)
+    return counts
+
+
+class TermCounts(Terms):
+    kind: Literal["counts"]
+
+    @property
+    def basis(self) -> str:
+        return "counts (presence)" if self.distribution == "bernoulli" else "counts"
+
+    def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
+        return read_each(values, read_counts, misfits)
+
+    def observe(self, column: Column, settings: ModelSettings) -> Observed:
+        events = [counts or {} for counts in column]
+        terms = list(chain.from_iterable(events))
+        keys, first, ids = np.unique(hash_strings(terms), return_index=True, return_inverse=True)
+        bag = Bag(
+            keys,
+            ids,
+            rows=np.arange(len(events)).repeat(list(map(len, events))),
+            present=np.array([counts is not None for counts in column], bool),
+            limit=self.max_terms,
+            spell=lambda at: [terms[i] for i in first.take(at)],
+            amounts=np.fromiter(chain.from_iterable(map(dict.values, events)), np.float64, len(terms)),
+            once=self.distribution == "bernoulli",
+        )
+        return Observed({"terms": bag})
+
+    def gauge(self, column: Column) -> Floats:
+        return np.array([np.nan if counts is None else sum(counts.values()) for counts in column])

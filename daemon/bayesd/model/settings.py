@@ -1,0 +1,50 @@
+"""The `model` section of the config, and the base of every section."""
+
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+class Span(NamedTuple):
+    """A stretch of the stream."""
+
+    length: float
+    unit: Literal["seconds", "events"]
+
+
+def read_duration(value: object) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*) *(ms|[smhdw])", str(value).strip())
+    if not match or not float(match[1]):
+        raise ValueError("expected a duration above zero, such as 90s, 15m, 12h or 7d")
+    return float(match[1]) * SECONDS[match[2]]
+
+
+def read_span(value: object) -> Span:
+    if re.fullmatch(r"[1-9]\d*", str(value)):
+        return Span(float(str(value)), "events")
+    try:
+        return Span(read_duration(value), "seconds")
+    except ValueError as error:
+        raise ValueError(f"{error}, or a number of labeled events") from None
+
+
+Duration = Annotated[float, BeforeValidator(read_duration)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelSettings(Section):
+    method: Literal["weighted", "textbook"] = "weighted"
+    smoothing: float = Field(1.0, ge=0, le=1e6)
+    half_life: Annotated[Span, BeforeValidator(read_span)] | None = None
+    history: Duration = 7 * 86400.0
+    max_classes: int = Field(1000, ge=2, le=10_000)
+
+    @property
+    def weighted(self) -> bool:
+        return self.method == "weighted"

@@ -1,0 +1,102 @@
+"""How JSON values are read as names and numbers, one at a time and by the column."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from bayesd.errors import Misfit
+from bayesd.model.arrays import Floats, Objects, objects
+
+LARGEST_NUMBER = 1e30
+LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
+JSON_TYPES = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+}
+NAME_TYPES = {str, type(None)}
+NUMBER_TYPES = {float, int, type(None)}
+
+Misfits = dict[int, Misfit]
+
+
+def wrong_type(expected: str, value: object) -> Misfit:
+    return Misfit(f"expected {expected}, got {JSON_TYPES.get(type(value), 'null')}")
+
+
+def read_name(value: object) -> str | None:
+    """1, 1.0 and "1" are one name."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        return None if math.isnan(value) else str(int(value)) if value.is_integer() else repr(value)
+    raise wrong_type("a string, number or boolean", value)
+
+
+def read_number(value: object) -> float:
+    """NaN stands for missing."""
+    if value is None:
+        return math.nan
+    if isinstance(value, str):
+        try:
+            value = float(value.strip() or "nan")
+        except ValueError:
+            raise Misfit("expected a number such as 1234.5, got a string that isn't one") from None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise wrong_type("a number", value)
+    if abs(value) > LARGEST_NUMBER:
+        raise Misfit(f"expected a finite number no larger than {LARGEST_NUMBER:g}", "out_of_range")
+    return float(value)
+
+
+def read_each(values: Sequence[Any], read: Callable[[Any], object], misfits: Misfits) -> Objects:
+    """Reads a column value by value. Misfits are noted by row and read as missing."""
+    column = np.empty(len(values), object)
+    for row, value in enumerate(values):
+        try:
+            column[row] = read(value)
+        except Misfit as misfit:
+            misfits[row] = misfit
+    return column
+
+
+def read_names(values: Sequence[Any], misfits: Misfits) -> Objects:
+    types = set(map(type, values))
+    if types <= NAME_TYPES:
+        return objects(values)
+    return objects(list(map(str, values))) if types == {int} else read_each(values, read_name, misfits)
+
+
+def read_numbers(values: Sequence[Any], misfits: Misfits) -> Floats:
+    if set(map(type, values)) <= NUMBER_TYPES:
+        try:
+            numbers = np.array(values, np.float64)
+            if not (np.abs(numbers) > LARGEST_NUMBER).any():
+                return numbers
+        except OverflowError:
+            pass
+    return read_each(values, read_number, misfits).astype(np.float64)
+
+
+def read_time(value: object) -> float:
+    """Seconds since 1970, from ISO 8601 (UTC unless it says otherwise) or an epoch in s, ms, µs or ns."""
+    if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit() and value.strip():
+        try:
+            moment = datetime.fromisoformat(value.strip())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except (ValueError, OverflowError):
+            raise Misfit("expected a time such as 2026-05-01T12:00:00Z, or an epoch") from None
+    seconds = read_number(value)
+    while abs(seconds) > LATEST_EPOCH:
+        seconds /= 1000
+    return seconds

@@ -1,0 +1,71 @@
+"""What a model holds, as plain data for the terminal, JSON and HTML views."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesd.model.arrays import TINY, Floats
+from bayesd.model.classifier import PRIOR, Classifier
+from bayesd.model.model import Model
+
+ADDS_NOTHING = 0.002  # of the variance of all features' weighted evidence
+REPEATS = 0.9  # correlation between two features' evidence
+
+
+def inspect_model(model: Model, classifier: Classifier) -> dict[str, Any]:
+    classes = dict(sorted(model.class_weights().items(), key=lambda entry: -entry[1]))
+    trust = dict(zip(classifier.initial_trust, classifier.weights(model).tolist()))
+    influence = _influence(model, classifier)
+    features = {}
+    for name, feature in classifier.features.items():
+        described = dict(zip(model.classes, feature.describe(classifier.learned(model, name))))
+        features[name] = {
+            "kind": feature.basis,
+            "terms": sum(table.distinct for slot, table in model.counts.items() if slot[0] == name),
+            "weights": {source: weight for (owner, source), weight in trust.items() if owner == name},
+            **influence.get(name, {"influence": None, "adds_nothing": False, "repeats": None}),
+            "by_class": {label: described[label] for label in classes},
+        }
+    return {
+        "method": classifier.settings.method,
+        "events": model.events,
+        "memory_bytes": sum(table.nbytes for table in model.tables().values()),
+        "classes": classes,
+        "prior_weight": trust[PRIOR],
+        "features": features,
+    }
+
+
+def _influence(model: Model, classifier: Classifier) -> dict[str, dict[str, Any]]:
+    """Read off the trust's curvature, which is the covariance of the columns over recent events."""
+    if not classifier.settings.weighted or not model.trust.columns:
+        return {}
+    names = list(classifier.features)
+    root = model.trust.over(list(classifier.initial_trust))[0]
+    owned = np.array([[owner == name for name in names] for owner, _ in classifier.initial_trust])
+    learned, plain = (
+        root @ (owned * weights[:, None])
+        for weights in (classifier.weights(model), np.array(list(classifier.initial_trust.values())))
+    )
+    variances = (learned**2).sum(axis=0)
+    shares = variances / (variances.sum() + TINY)
+    likeness = _correlations(plain)
+    found = {}
+    for i, name in enumerate(names):
+        # Of two alike, the one that counts for less is the repeat.
+        stronger = likeness[i] * (
+            (shares > shares[i] + 1e-9) | ((shares > shares[i] - 1e-9) & (np.arange(len(names)) < i))
+        )
+        repeats = names[int(stronger.argmax())] if stronger.max() > REPEATS else None
+        found[name] = {
+            "influence": float(shares[i]),
+            "adds_nothing": bool(shares[i] < ADDS_NOTHING),
+            "repeats": repeats,
+        }
+    return found
+
+
+def _correlations(columns: Floats) -> Floats:
+    unit = columns / (np.linalg.norm(columns, axis=0) + 1e-9)
+    correlations: Floats = unit.T @ unit
+    return correlations
