@@ -12,3 +12,8 @@ class Misfit(Exception):
 
 class Unavailable(Exception):
     """A failure that waiting may mend. The daemon drops its work in hand and resumes from the model log."""
+
+
+def printable(value: object) -> str:
+    """Text for one line of a terminal or a log, with control characters spelled out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))

@@ -52,7 +52,7 @@ def run(path: Path, log_format: str) -> None:
 @click.option("--bootstrap-servers", help="Only send the generated traffic, to this cluster's demo.* topics.")
 def demo(keep_running: bool, bootstrap_servers: str | None) -> None:
     """Watch it learn, on an embedded broker with generated traffic."""
-    from bayesd.commands.demo import run_demo, send_traffic
+    from bayesd.commands.demo.run import run_demo, send_traffic
 
     send_traffic(bootstrap_servers, keep_running) if bootstrap_servers else run_demo(keep_running)
 

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from bayesd.commands.outputs import print_json, read_model, write_file
 from bayesd.config.schema import Config
 from bayesd.engine.offline import FileDecoder, OfflineRun
-from bayesd.errors import UserError
+from bayesd.errors import UserError, printable
 from bayesd.events.documents import parse_all
 from bayesd.events.encode import encode_predictions
 from bayesd.events.files import EventFile
@@ -24,7 +24,7 @@ from bayesd.model.settings import Span
 from bayesd.reports.backtest import Backtest
 from bayesd.reports.infer import infer_config
 from bayesd.reports.inspection import inspect_model
-from bayesd.reports.terminal import printable, show_backtest
+from bayesd.reports.terminal import show_backtest
 
 LINES_SAMPLED = 50_000
 LINES_AT_ONCE = 4096

@@ -123,12 +123,12 @@ class Fields(Section):
 
 class Labels(Section):
     window: Duration
-    default: str | None = Field(None, min_length=1)
-    max_pending: int = Field(10_000_000, ge=1)
+    default: str | None = Field(default=None, min_length=1)
+    max_pending: int = Field(default=10_000_000, ge=1)
 
 
 class Decision(Section):
-    threshold: dict[str, Probability] = Field({}, max_length=1)
+    threshold: dict[str, Probability] = Field(default={}, max_length=1)
     costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e30)]]] = {}
     min_probability: Probability = 0.0
 
@@ -140,8 +140,8 @@ class Decision(Section):
 
 
 class Output(Section):
-    explain: int = Field(0, ge=0, le=100)
-    top: int = Field(10, ge=1)
+    explain: int = Field(default=0, ge=0, le=100)
+    top: int = Field(default=10, ge=1)
     include: Annotated[list[str], BeforeValidator(_listed)] = []
 
 
@@ -212,6 +212,11 @@ class Config(Section):
                     f"the field {path!r} can't be read: it has a quote, backslash or control character"
                 )
         return self
+
+    @property
+    def transactional(self) -> bool:
+        """The join's records and its cursors must land together, whatever the guarantee for predictions."""
+        return self.kafka.guarantee == "exactly_once" or self.labels is not None
 
     def feature_paths(self) -> dict[str, str]:
         return {name: feature.path or name for name, feature in self.features.items()}

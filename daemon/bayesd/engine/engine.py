@@ -7,8 +7,9 @@ from bayesd.config.schema import Config
 from bayesd.engine.decision import decide
 from bayesd.engine.drift import DriftMonitor
 from bayesd.engine.explain import explain
+from bayesd.engine.order import HeldAside, LabelOrder
 from bayesd.engine.quality import Tested
-from bayesd.engine.trainer import TRUST_SAMPLE, LabelOrder, Trainer
+from bayesd.engine.trainer import TRUST_SAMPLE, Trainer
 from bayesd.events.encode import Predictions, most_probable
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
@@ -16,6 +17,7 @@ from bayesd.model.arrays import Ints
 from bayesd.model.classifier import Classifier
 from bayesd.model.delta import Delta
 from bayesd.model.model import Model
+from bayesd.model.trust import Trust
 
 SCORES_AT_ONCE = 500_000  # events times classes
 STEP_SHARE = 0.25  # of what the model holds, so that a step's scores come from much the same model
@@ -38,6 +40,7 @@ class Engine:
         self.trainer = Trainer(self.classifier)
         self.drift = DriftMonitor(self.classifier)
         self._order = LabelOrder()
+        self._held_aside = HeldAside()
 
     def largest_step(self, model: Model) -> int:
         return max(SCORES_AT_ONCE // max(len(model.classes), 2), 50)
@@ -112,7 +115,18 @@ class Engine:
             start = end
         if deltas:
             outcome.delta = deltas[0] if len(deltas) == 1 else Model(deltas).to_delta()
+            if teach_trust:
+                self._held_aside.clear()
+            elif self.config.model.weighted:
+                outcome.delta.trust = self._rehearse(catch_up(), events.take(labeled))
         return outcome
+
+    def _rehearse(self, view: Model, labeled: Events) -> Trust | None:
+        half_life = self.config.model.half_life
+        if half_life and half_life.unit == "events":  # the earlier classes have faded, sample and all
+            return None
+        sample = self._held_aside.add(labeled, self.trainer.sample_size(view))
+        return self.trainer.rehearse(view, sample, self._held_aside.worth) if sample else None
 
     def _step_end(self, model: Model, labeled: Ints, start: int) -> int:
         length = max(int(self.trainer.events_held(model) * STEP_SHARE), SHORTEST_STEP)

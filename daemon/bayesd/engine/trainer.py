@@ -1,52 +1,19 @@
 """Test, then train: turns labeled events into a delta and an honest measure of the model."""
 
-from collections import Counter
-
 import numpy as np
 
 from bayesd.engine.quality import Tested
 from bayesd.events.events import Events
-from bayesd.model.arrays import Floats, Objects
+from bayesd.model.arrays import Floats
 from bayesd.model.classifier import Classifier, Scores
 from bayesd.model.delta import Delta
 from bayesd.model.model import Model
 from bayesd.model.trust import Trust
 
 TRUST_SAMPLE = 2500  # events of one step; more would change a few weights very little
+LEAST_COVERAGE = 0.9
 TRUST_CELLS = 2_000_000
 TRUST_MEMORY = 2000, 20_000  # in events: the least and the most
-ORDER_MEMORY = 200
-LEAST_MIXING = 0.1
-FIRST_RETURNS = 3
-
-
-class LabelOrder:
-    """Tells a stream that is sorted by label, whose scores would teach only that the newest class wins."""
-
-    def __init__(self) -> None:
-        self._last: str | None = None
-        self._changes = self._expected_changes = 0.0
-        self._returns = 0
-        self._met: set[str] = set()
-
-    def is_mixed(self, model: Model, labels: Objects) -> bool:
-        counts = Counter(labels.tolist())
-        changes = np.count_nonzero(labels[1:] != labels[:-1]) + (labels[0] != self._last)
-        self._last = labels[-1]
-        if self._returns < FIRST_RETURNS:
-            self._returns += changes - len(counts.keys() - self._met)
-            self._met.update(counts)
-        held = model.class_weights()
-        per_weight = model.events / max(sum(held.values()), 1e-9)
-        expected = sum(
-            count * (1 - (held.get(label, 0) * per_weight + count) / (model.events + len(labels)))
-            for label, count in counts.items()
-        )
-        keep = np.exp(-len(labels) / ORDER_MEMORY)
-        self._changes = self._changes * keep + changes
-        self._expected_changes = self._expected_changes * keep + expected
-        has_mixed = self._returns >= FIRST_RETURNS or bool(model.trust.columns)
-        return has_mixed and self._changes + 1 >= LEAST_MIXING * self._expected_changes
 
 
 class Trainer:
@@ -80,6 +47,30 @@ class Trainer:
             model, observed, events.labels, events.weights, events.times, undo=True
         )
 
+    def rehearse(self, model: Model, learned: Events, worth: float) -> Trust | None:
+        """Trust from scratch, from a sample that `model`, which is changed, has learned already.
+
+        The sample is taken back out and scored, and stands for `worth` events in the model's own class mix.
+        """
+        held = model.class_weights()
+        model.merge(self.undo(model, learned))
+        classifier = self._classifier
+        scores = classifier.score(model, classifier.observe(learned.features), len(learned))
+        actual = Tested(scores.classes, scores.probabilities, learned.labels).actual
+        rows = (scores.known & (actual >= 0) & (learned.weights > 0)).nonzero()[0]
+        sampled = np.bincount(actual[rows], learned.weights[rows], len(scores.classes))
+        shares = np.array([held[name] for name in scores.classes]) / sum(held.values())
+        if np.count_nonzero(sampled) < 2 or shares[sampled > 0].sum() < LEAST_COVERAGE:
+            return None
+        importance = learned.weights[rows] * shares[actual[rows]] / sampled[actual[rows]]
+        importance *= min(worth, TRUST_MEMORY[1])
+        return model.trust.lesson(
+            classifier.initial_trust, scores.stacked(rows), actual[rows], importance, 0.0
+        )
+
+    def sample_size(self, model: Model, wanted: int = TRUST_SAMPLE) -> int:
+        return min(wanted, max(TRUST_CELLS // (len(self._classifier.initial_trust) * len(model.classes)), 50))
+
     def _mean_weight(self) -> float:
         return self._weight_sum / self._weighed if self._weight_sum else 1.0
 
@@ -89,7 +80,7 @@ class Trainer:
         rows = (scores.known & (tested.actual >= 0) & (weights > 0)).nonzero()[0]
         if not len(rows):
             return None
-        sample = min(sample, max(TRUST_CELLS // (len(scores.weights) * len(scores.classes)), 50))
+        sample = self.sample_size(model, sample)
         if len(rows) > sample:
             rows = rows[np.random.default_rng(model.events).choice(len(rows), sample, replace=False)]
         # Old scores came from a younger model, so they fade as the model grows or forgets.

@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from bayesd.model.arrays import Column, Flags, Floats, Ints, Objects
 
 
@@ -28,7 +30,23 @@ class Events:
         if len(which) == len(self):
             return self
         return Events(
-            *(column.take(which) for column in (self.rows, self.ids, self.labels, self.weights, self.times)),
+            self.rows.take(which),
+            self.ids.take(which),
+            self.labels.take(which),
+            self.weights.take(which),
+            self.times.take(which),
             {name: column.take(which) for name, column in self.features.items()},
             {name: column.take(which) for name, column in self.included.items()},
+        )
+
+    def followed_by(self, later: "Events") -> "Events":
+        """For learning: the included fields are dropped."""
+        return Events(
+            np.append(self.rows, later.rows),
+            np.append(self.ids, later.ids),
+            np.append(self.labels, later.labels),
+            np.append(self.weights, later.weights),
+            np.append(self.times, later.times),
+            {name: np.append(column, later.features[name]) for name, column in self.features.items()},
+            {},
         )

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import fastavro
-import httpx
 import msgspec
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
@@ -56,39 +55,45 @@ class Registry:
         return values
 
     def _fetch_reader(self, schema_id: int | str) -> Callable[[bytes], bytes]:
-        try:
-            client = self._client
-            schema = (
-                client.get_schema(schema_id)
-                if isinstance(schema_id, int)
-                else client.get_schema_by_guid(schema_id)
-            )
-            if schema.schema_type == "JSON":
-                return bytes
-            if schema.schema_type not in ("AVRO", None):
-                raise Misfit(
-                    f"schema {schema_id} is {schema.schema_type}; only Avro and JSON are read",
-                    "schema_registry",
-                )
-            parsed = self._parse_avro(schema, {})
-        except (SchemaRegistryError, httpx.HTTPError) as error:
-            if isinstance(error, SchemaRegistryError) and error.error_code == SCHEMA_NOT_FOUND:
-                raise Misfit(f"the registry has no schema {schema_id}", "schema_registry") from None
-            raise Unavailable(f"the schema registry at {self._url} doesn't answer: {error}") from None
+        fetch: Any = (
+            self._client.get_schema if isinstance(schema_id, int) else self._client.get_schema_by_guid
+        )
+        schema: Schema = self._ask(fetch, schema_id)
+        if schema.schema_type == "JSON":
+            return bytes
+        if schema.schema_type not in ("AVRO", None):
+            raise _misfit(f"schema {schema_id} is {schema.schema_type}; only Avro and JSON are read")
+        parsed = self._parse_avro(schema, {})
 
         def read(body: bytes) -> bytes:
             try:
                 return _encoder.encode(fastavro.schemaless_reader(io.BytesIO(body), parsed, None))
             except Exception:  # fastavro raises whatever the damaged bytes lead it to
-                raise Misfit(f"doesn't match Avro schema {schema_id}", "schema_registry") from None
+                raise _misfit(f"doesn't match Avro schema {schema_id}") from None
 
         return read
 
     def _parse_avro(self, schema: Schema, named: dict[str, Any]) -> Any:
         for reference in schema.references or []:
-            if reference.name not in named and reference.subject and reference.version:
-                self._parse_avro(self._client.get_version(reference.subject, reference.version).schema, named)
-        return fastavro.parse_schema(msgspec.json.decode(schema.schema_str or ""), named)
+            if reference.name not in named:
+                referred = self._ask(self._client.get_version, reference.subject, reference.version)
+                self._parse_avro(referred.schema, named)
+        try:
+            return fastavro.parse_schema(msgspec.json.decode(schema.schema_str or ""), named)
+        except (ValueError, fastavro.schema.SchemaParseException) as error:
+            raise _misfit(f"its Avro schema can't be read: {error}") from None
+
+    def _ask(self, request: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return request(*arguments)
+        except Exception as error:  # the client lets its HTTP library's errors through
+            if isinstance(error, SchemaRegistryError) and error.error_code == SCHEMA_NOT_FOUND:
+                raise _misfit(f"the registry has no schema {arguments[0]}") from None
+            raise Unavailable(f"the schema registry at {self._url} gave no schema: {error}") from None
+
+
+def _misfit(cause: str) -> Misfit:
+    return Misfit(cause, "schema_registry")
 
 
 def _split(value: bytes, headers: Headers | None) -> tuple[int | str, bytes] | None:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,8 +19,6 @@ LARGEST_DECODED = 16 << 30
 LARGEST_STATISTIC = 1e150
 ARRAY_TYPES = {"<f8", "<i8", "<u4", "<u2", "|u1"}
 
-T = TypeVar("T")
-
 
 class Damaged(Exception):
     """Stored bytes that don't hold what they should."""
@@ -30,14 +28,13 @@ def encode(value: object) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(_encoder.encode(value))
 
 
-def decode(data: bytes, expected: type[T] | Any) -> T:
+def decode(data: bytes, expected: Any) -> Any:
     try:
         if not 0 <= zstandard.frame_content_size(data) <= LARGEST_DECODED:
             raise Damaged("impossible size")
-        value: T = _decoder(expected).decode(zstandard.ZstdDecompressor().decompress(data))
+        return _decoder(expected).decode(zstandard.ZstdDecompressor().decompress(data))
     except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(str(error)) from None
-    return value
 
 
 def check_format(found: int, what: str) -> None:

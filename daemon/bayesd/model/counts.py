@@ -143,9 +143,6 @@ class CountTable:
 
         return convert
 
-    def fork(self) -> "CountTable":
-        return Overlay(self)
-
     def widen(self, width: int) -> None:
         if width > len(self._totals):
             self._evict(width)  # first, so that a burst of new classes never multiplies a full table
@@ -195,43 +192,3 @@ class CountTable:
         self.distinct = int(self._live.sum())
         self._index = KeyIndex()
         self._index.add(self._keys[1:], np.arange(1, self._size))
-
-
-class Overlay(CountTable):
-    """Reads as a base table plus what is added here. The base is left as it is."""
-
-    def __init__(self, base: CountTable) -> None:
-        super().__init__()
-        self._base = base
-        self._base_factor = 1.0
-        self.distinct = base.distinct
-
-    def lookup(self, keys: Ints, width: int) -> Floats:
-        return super().lookup(keys, width) + self._base.lookup(keys, width) * self._base_factor
-
-    def totals(self, width: int) -> Floats:
-        return super().totals(width) + self._base.totals(width) * self._base_factor
-
-    def events(self, width: int) -> Floats:
-        return super().events(width) + self._base.events(width) * self._base_factor
-
-    def vocabulary(self) -> Ints:
-        return np.union1d(super().vocabulary(), self._base.vocabulary())
-
-    def holds(self, keys: Ints) -> Flags:
-        return super().holds(keys) | self._base.holds(keys)
-
-    def names(self, keys: Ints) -> Column:
-        own = super().names(keys)
-        return np.where(own.astype(bool), own, self._base.names(keys))
-
-    def add(self, counts: Counts, positions: Ints, width: int, factor: float) -> None:
-        distinct, known = self.distinct, self.holds(counts.keys).sum()
-        super().add(counts, positions, width, factor)
-        self.distinct = distinct + max(int(self.holds(counts.keys).sum() - known), 0)
-
-    def fade(self, factor: float) -> None:
-        distinct = self.distinct
-        super().fade(factor)
-        self.distinct = distinct
-        self._base_factor *= factor

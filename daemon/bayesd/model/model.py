@@ -6,6 +6,7 @@ from bayesd.model.arrays import Ints, take_away, widen
 from bayesd.model.counts import FADED_AWAY, Counts, CountTable
 from bayesd.model.delta import Delta, Slot
 from bayesd.model.moments import MomentTable
+from bayesd.model.overlay import Overlay
 from bayesd.model.settings import Span
 from bayesd.model.trust import Trust
 
@@ -82,7 +83,7 @@ class Model:
         view = Model()
         view.classes, view.weights, view.trust = dict(self.classes), self.weights.copy(), self.trust
         view.events, view.time = self.events, self.time
-        view.counts = {slot: table.fork() for slot, table in self.counts.items()}
+        view.counts = {slot: Overlay(table) for slot, table in self.counts.items()}
         view.moments = {slot: table.fork() for slot, table in self.moments.items()}
         return view
 

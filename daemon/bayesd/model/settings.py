@@ -40,10 +40,10 @@ class Section(BaseModel):
 
 class ModelSettings(Section):
     method: Literal["weighted", "textbook"] = "weighted"
-    smoothing: float = Field(1.0, ge=0, le=1e6)
+    smoothing: float = Field(default=1.0, ge=0, le=1e6)
     half_life: Annotated[Span, BeforeValidator(read_span)] | None = None
     history: Duration = 7 * 86400.0
-    max_classes: int = Field(1000, ge=2, le=10_000)
+    max_classes: int = Field(default=1000, ge=2, le=10_000)
 
     @property
     def weighted(self) -> bool:

@@ -2,7 +2,6 @@
 
 import unicodedata
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ class Tokens(NamedTuple):
 
 class Texts:
     def __init__(self, texts: list[str]) -> None:
-        folded = list(map(str.casefold, map(unicodedata.normalize, repeat("NFKC"), texts)))
+        folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
         self._joined = "\n".join(["", *folded, ""])
         self._codes = code_points(self._joined)
         self._traits = _traits(self._codes)

@@ -41,7 +41,7 @@ class Trust(Struct):
         return Trust(columns, _shortened(stacked), pull * later.keep + later_pull, self.keep * later.keep)
 
     def weights(self, initial: dict[ColumnName, float]) -> Floats:
-        return np.linalg.solve(*self._posterior(initial, 1.0)).astype(np.float64, copy=False)
+        return _solve(*self._posterior(initial, 1.0))
 
     def lesson(
         self,
@@ -63,14 +63,14 @@ class Trust(Struct):
             surprise = -np.log(chances[labels, events] + TINY)
             return chances, float(importance @ surprise + weights @ (precision @ weights / 2 - pull))
 
-        weights = np.linalg.solve(precision, pull)
+        weights = _solve(precision, pull)
         chances, loss = assess(weights)
         for _ in range(MAX_NEWTON_STEPS):
             expected = np.einsum("dkn,kn->dn", evidence, chances)
             root = _curvature_root(evidence, expected, chances, importance)
             curvature = precision + root.T @ root
             gradient = expected @ importance + precision @ weights - pull
-            step = np.linalg.solve(curvature, gradient)
+            step = _solve(curvature, gradient)
             if step @ gradient < CONVERGED:
                 weights = weights - step
                 break
@@ -94,6 +94,10 @@ class Trust(Struct):
         position = {name: i for i, name in enumerate(self.columns)}
         at = [position.get(name, -1) for name in columns]  # -1 reads the padding
         return np.pad(self.root, ((0, 0), (0, 1)))[:, at], np.append(self.pull, 0)[at]
+
+
+def _solve(matrix: Floats, vector: Floats) -> Floats:
+    return np.linalg.solve(matrix, vector).astype(np.float64, copy=False)
 
 
 def _curvature_root(evidence: Floats, expected: Floats, chances: Floats, importance: Floats) -> Floats:

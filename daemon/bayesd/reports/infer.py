@@ -89,7 +89,7 @@ def _envelope(documents: list[dict[str, Any]]) -> str | None:
 
 def _columns(objects: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
     """The values present at each path. An object with many keys and only numbers is a map of counts."""
-    found = defaultdict(list)
+    found: dict[str, list[Any]] = defaultdict(list)
     for each in objects:
         for key, value in each.items():
             found[key] += [] if value in (None, "") else [value]

@@ -7,14 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bayesd.errors import printable
+
 LARGEST_MATRIX = 8
 MISTAKES_SHOWN = 10
 CLASSES_SHOWN = 12
 GOALS = {"youden": "Youden's J", "f1": "F1", "costs": "cost per event"}
-
-
-def printable(value: object) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
 
 
 def table(title: str, header: list[str], rows: list[list[object]]) -> Table:

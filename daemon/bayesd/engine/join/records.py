@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import zstandard
 from msgspec import Struct
 
 from bayesd.events.encode import Predictions
@@ -77,8 +78,10 @@ def encode_record(record: JoinRecord) -> bytes:
 
 
 def decode_record(data: bytes) -> JoinRecord:
-    codec.check_format(data[0], "The join topic")
-    return codec.decode(data[1:], JoinRecord)
+    if data[1:5] == zstandard.FRAME_HEADER:
+        codec.check_format(data[0], "The join topic")
+    record: JoinRecord = codec.decode(data[1:], JoinRecord)
+    return record
 
 
 def bundle_events(

@@ -42,15 +42,15 @@ class JoinStore:
     def __init__(self, cache_bytes: int) -> None:
         self._db = sqlite3.connect("")
         self._db.executescript(f"PRAGMA cache_size = -{cache_bytes // 1024}; {SCHEMA}")
-        self.extent = self._committed = Extent()
+        self.extent = self.committed = Extent()
 
     def commit(self, cursor: int) -> None:
         self._db.commit()
-        self.extent = self._committed = self.extent._replace(cursor=cursor)
+        self.extent = self.committed = self.extent._replace(cursor=cursor)
 
     def rollback(self) -> None:
         self._db.rollback()
-        self.extent = self._committed
+        self.extent = self.committed
 
     def close(self) -> None:
         self._db.close()

@@ -31,7 +31,7 @@ class Choice(Feature):
     def score(self, observed: Observed, learned: Learned) -> Evidence:
         bag, table = observed.bag("values"), learned.counts("values")
         counts = table.lookup(bag.keys, learned.width)
-        seen = counts.any(axis=0)
+        seen = np.asarray(counts.any(axis=0))
         if learned.settings.weighted:
             logs = np.log(learned.lift("values", counts, PSEUDO_COUNT))
         else:
@@ -67,7 +67,7 @@ class Choice(Feature):
 
 class Category(Choice):
     kind: Literal["category"]
-    max_terms: int = Field(100_000, ge=2)
+    max_terms: int = Field(default=100_000, ge=2)
 
     @property
     def basis(self) -> str:

@@ -40,12 +40,13 @@ class TableScore:
             margins /= repeats.take(pair)
         elif bag.amounts is not None:
             margins *= bag.amounts
-        return margins * np.broadcast_to(self.damping, len(bag.present)).take(bag.rows)
+        margins *= np.broadcast_to(self.damping, len(bag.present)).take(bag.rows)
+        return margins
 
 
 class Terms(Feature):
     distribution: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
-    max_terms: int = Field(2_000_000, ge=10)
+    max_terms: int = Field(default=2_000_000, ge=10)
 
     def tables(self, settings: ModelSettings) -> list[str]:
         """The first holds the terms that people read."""

@@ -25,7 +25,7 @@ class ObservedText(Observed):
 
 class Text(Terms):
     kind: Literal["text"]
-    ngrams: int | None = Field(None, ge=1, le=len(PHRASES))
+    ngrams: int | None = Field(default=None, ge=1, le=len(PHRASES))
     characters: bool | None = None
 
     @property

@@ -1,0 +1,103 @@
+"""`bayesd check --connect`: tries what the daemon will need, in order, and changes nothing."""
+
+import time
+import uuid
+from collections import Counter
+from contextlib import closing
+
+import click
+
+from bayesd.commands.live import read_ledger
+from bayesd.config.schema import Config
+from bayesd.errors import UserError, printable
+from bayesd.events.decode import EventDecoder
+from bayesd.events.documents import parse_all
+from bayesd.events.labels import parse_object
+from bayesd.events.messages import Message, MessageList
+from bayesd.model.classifier import Classifier
+from bayesd.service.pipeline import registry_for
+from bayesd.service.topics import Topics, check_existing, needed_operations
+from bayesd.transport.base import WriterLimits
+from bayesd.transport.cluster import Cluster
+from bayesd.transport.connection import obstacle
+from bayesd.transport.scan import scan
+
+RECENT_EVENTS = 100  # of each partition
+PARTITIONS_SAMPLED = 6
+UNUSED_LIMITS = WriterLimits(1000, 1000)
+
+
+def check_cluster(config: Config) -> None:
+    plan = config.plan()
+    with closing(Cluster(config.kafka)) as cluster:
+        brokers = cluster.brokers()
+        for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
+            raise UserError(
+                f"the cluster advertises a broker that can't be used from here: {problem}. Check its advertised.listeners."
+            )
+        _say(f"reached {len(brokers)} of {len(brokers)} brokers")
+        needed = needed_operations(config)
+        topics = check_existing(cluster, config, needed)
+        for name in needed:
+            _say(
+                f"{name} "
+                + (f"has {topics.found[name].size} partitions" if name in topics.found else "will be created")
+            )
+        if missing := [name for name in needed if name not in topics.found]:
+            cluster.check_may_create(missing)
+        cluster.check_may_join(config.name)
+        if config.transactional:
+            cluster.client(config.name).writer(UNUSED_LIMITS, f"{config.name}.{uuid.uuid4()}").close()
+        _say(f"may use the group {config.name}" + " and transactions" * config.transactional)
+        if plan.model_log in topics.found:
+            model = read_ledger(config).model
+            Classifier(config.features, config.model).check(model)
+            _say(f"the model has learned {model.events} events, and fits the config")
+        for name in plan.events + plan.training:
+            if name in topics.found and (recent := _recent(cluster, config, topics, name)):
+                _check_events(config, name, recent)
+
+
+def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list[Message]:
+    partitions = topics.found[name].partitions
+    starts, ends = cluster.offsets(partitions, "earliest"), cluster.offsets(partitions, "latest")
+    filled = [partition for partition in partitions if ends[partition] > starts[partition]][
+        :PARTITIONS_SAMPLED
+    ]
+    with closing(cluster.client(config.name).reader()) as reader:
+        return [
+            message
+            for each in filled
+            for message in scan(reader, each, max(starts[each], ends[each] - RECENT_EVENTS), ends[each])
+            if message.value is not None
+        ]
+
+
+def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
+    events, rejects, _ = EventDecoder(config, registry_for(config)).decode(MessageList(recent), time.time())
+    cause = Counter(reject.cause for reject in rejects).most_common(1)
+    if not len(events) and rejects:
+        raise UserError(printable(f"every recent event in {topic} would be a dead letter: {cause[0][0]}"))
+    absent = [
+        path
+        for name, path in config.feature_paths().items()
+        if all(value is None or value != value for value in events.features[name].tolist())
+    ]
+    if len(events) and len(absent) == len(config.features):
+        keys = {key for each in parse_all([m.value for m in recent], parse_object, {}) for key in each or ()}
+        found = f" They have: {', '.join(sorted(keys)[:20])}." if keys else ""
+        raise UserError(
+            printable(f"no recent event in {topic} has any of the features ({', '.join(absent)}).{found}")
+            + " Set each feature's `path`, or fields.root if they are in an envelope."
+        )
+    _say(
+        f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label"
+    )
+    for warning in [f"{count} would be dead letters: {text}" for text, count in cause] + [
+        f"none has {path}" for path in absent
+    ]:
+        click.echo(printable(f"warning: {warning}"))
+
+
+def _say(text: str) -> None:
+    click.echo(f"ok: {text}")

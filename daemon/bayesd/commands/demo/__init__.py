@@ -1,0 +1,1 @@
+"""`bayesd demo`: the real daemon, on an embedded broker, with generated support tickets."""

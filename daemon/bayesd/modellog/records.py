@@ -1,0 +1,66 @@
+"""What the model log holds. Changing any of these means a new codec.FORMAT."""
+
+from msgspec import Struct
+
+from bayesd.model.delta import Delta
+
+
+class Range(Struct, array_like=True):
+    """Input consumed, from `start` up to `end`. `start` is the previous `end`, since offsets have gaps."""
+
+    topic: str
+    partition: int
+    start: int
+    end: int
+    time: float = 0.0  # the Kafka timestamp reached, where late labels need it
+    closed: int = 0  # in the join topic, the offset before which all has expired
+
+
+class Commit(Struct, tag="commit", array_like=True):
+    ranges: list[Range]
+    deltas: list[Delta]
+
+
+class Seek(Struct, tag="seek", array_like=True):
+    topic: str
+    topic_id: str
+    offsets: list[int]  # by partition
+    first: bool  # where a topic's reading begins: ignored if it has begun
+
+
+class Import(Struct, tag="import", array_like=True):
+    model: Delta
+
+
+Record = Commit | Seek | Import
+
+
+class Cursor(Struct):
+    offset: int = 0
+    time: float = 0.0
+    closed: int = 0
+    before_seek: int | None = None  # where a commit that raced with a seek starts from
+
+
+class Input(Struct):
+    topic_id: str
+    first_size: int  # the join topic's ids are spread over this many partitions, whatever is added
+    cursors: dict[int, Cursor]
+
+
+class SnapshotMark(Struct, frozen=True):
+    """A snapshot stands for the records that end before `covers`. Reading goes on from `resume`."""
+
+    offset: int  # of its first chunk
+    covers: int
+    resume: int  # before `covers` if a record was then half written
+    time: float
+    size: int
+
+
+class Snapshot(Struct):
+    model: Delta
+    version: int
+    generation: int
+    inputs: dict[str, Input]
+    earlier: list[SnapshotMark]

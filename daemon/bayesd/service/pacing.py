@@ -1,0 +1,27 @@
+from bayesd.events.messages import Messages
+
+FEWEST, FIRST, MOST = 10, 500, 50_000
+TARGET_SECONDS = 0.4
+TARGET_BYTES = 8 << 20
+GROWTH = 4
+SAMPLED = 32
+
+
+def sample(messages: Messages) -> Messages:
+    """A few messages, evenly spread."""
+    return messages.take(range(0, len(messages), len(messages) // SAMPLED + 1))
+
+
+class BatchLimit:
+    """A poll takes what has arrived, up to this. A trickle never reaches it; a backlog finds its level."""
+
+    def __init__(self) -> None:
+        self.events = FIRST
+
+    def observe(self, messages: Messages, seconds: float) -> None:
+        if len(messages) * 2 >= self.events or seconds > TARGET_SECONDS:
+            values = sample(messages).values()
+            by_size = TARGET_BYTES * len(values) / max(sum(map(len, filter(None, values))), 1)
+            # A stall in the broker says little about the batch, so the limit falls by half at most.
+            fitting = max(min(len(messages) * TARGET_SECONDS / seconds, by_size), self.events / 2, FEWEST)
+            self.events = int(min(fitting, self.events * GROWTH, MOST))

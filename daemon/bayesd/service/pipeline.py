@@ -1,0 +1,113 @@
+"""One poll's messages to all that must be committed for them. Nothing here talks to Kafka."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesd.config.schema import Config
+from bayesd.engine.engine import Engine
+from bayesd.engine.join.matcher import Joined
+from bayesd.engine.join.records import JoinRecord, Stamp, bundle_events, bundle_labels, encode_record
+from bayesd.engine.quality import Tested
+from bayesd.events.decode import EventDecoder, arrival_times
+from bayesd.events.documents import Unframe
+from bayesd.events.encode import Predictions, encode_predictions
+from bayesd.events.labels import decode_labels
+from bayesd.events.messages import MessageList, Messages, Reject
+from bayesd.model.delta import Delta
+from bayesd.modellog.ledger import Ledger
+from bayesd.service.outbox import Outbox, Send
+from bayesd.service.pacing import sample
+
+
+@dataclass
+class Work:
+    sends: list[Send] = field(default_factory=list)
+    deltas: list[Delta] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    # The rest is for the metrics, once the work is committed.
+    tombstones: int = 0
+    learned: Counter[str] = field(default_factory=Counter)
+    predicted: Counter[str] = field(default_factory=Counter)
+    abstained: Counter[str] = field(default_factory=Counter)
+    tested: list[Tested] = field(default_factory=list)
+    joined: Joined | None = None
+    events: int = 0
+    sampled_timestamps: list[int] = field(default_factory=list)
+
+    def forward(self, topic: str, partition: int, record: JoinRecord) -> None:
+        self.sends.append(Send(topic, [encode_record(record)], [None], partition=partition))
+
+
+def registry_for(config: Config) -> Unframe | None:
+    if not config.schema_registry:
+        return None
+    from bayesd.events.registry import Registry
+
+    return Registry(config.schema_registry).unframe
+
+
+class Pipeline:
+    def __init__(self, config: Config) -> None:
+        self._unframe = registry_for(config)
+        self.engine = Engine(config)
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        self.config = self.engine.config = config
+        self._plan = config.plan()
+        self._decoder = EventDecoder(config, self._unframe)
+
+    def split(self, messages: Messages) -> tuple[Messages, Messages, Messages]:
+        """Events, late labels, and records of the join topic."""
+        if not self._plan.labels:
+            return messages, MessageList([]), MessageList([])
+        role = dict.fromkeys(self._plan.consumed, 0) | {self._plan.labels[0]: 1, self._plan.join: 2}
+        roles = np.fromiter(map(role.__getitem__, messages.topics()), np.int8, len(messages))
+        events, labels, joined = (messages.take((roles == each).nonzero()[0].tolist()) for each in range(3))
+        return events, labels, joined
+
+    def read_events(self, work: Work, messages: Messages, ledger: Ledger, outbox: Outbox, now: float) -> None:
+        events, rejects, tombstones = self._decoder.decode(messages, now)
+        events, refused = self.engine.admit(ledger.model, events, messages)
+        outcome = self.engine.process(ledger.model, events)
+        work.rejects += rejects + refused
+        work.tombstones += tombstones
+        work.events, work.sampled_timestamps = len(messages), sample(messages).timestamps()
+        work.deltas += filter(None, [outcome.delta])
+        work.tested += outcome.tested
+        work.learned.update(events.labels[events.labeled].tolist())
+        for predictions in outcome.predictions:
+            self._publish(work, predictions, messages, ledger.version, outbox)
+        if self._plan.labels and len(events):
+            arrived = arrival_times(messages, now)[events.rows]
+            stamp = Stamp(ledger.generation, ledger.model.events + int(events.labeled.sum()))
+            for partition, bundle in bundle_events(
+                events, outcome.predictions, arrived, stamp, self._spread(ledger)
+            ):
+                work.forward(self._plan.join, partition, bundle)
+
+    def read_labels(self, work: Work, messages: Messages, ledger: Ledger, now: float) -> None:
+        labels, rejects, tombstones = decode_labels(messages, self.config.fields, now, self._unframe)
+        work.rejects += rejects
+        work.tombstones += tombstones
+        for partition, bundle in bundle_labels(labels, self._spread(ledger)):
+            work.forward(self._plan.join, partition, bundle)
+
+    def _spread(self, ledger: Ledger) -> int:
+        return ledger.inputs[self._plan.join].first_size
+
+    def _publish(
+        self, work: Work, predictions: Predictions, messages: Messages, version: int, outbox: Outbox
+    ) -> None:
+        rows, ids = predictions.events.rows, predictions.events.ids
+        sources = messages if len(rows) == len(messages) else messages.take(rows.tolist())
+        send, refused = outbox.predictions(encode_predictions(predictions, version), sources, ids)
+        work.sends.append(send)
+        work.rejects += refused.values()
+        labels: Any = Counter(np.delete(predictions.labels, list(refused)).tolist())
+        if labels.pop(None, 0):
+            work.abstained.update(filter(None, np.delete(predictions.reasons, list(refused)).tolist()))
+        work.predicted.update(labels)

@@ -1,0 +1,134 @@
+"""The main loop: one poll, one commit."""
+
+import logging
+import time
+
+from bayesd.events.messages import Messages
+from bayesd.modellog.records import Commit, Range
+from bayesd.service.housekeeping import Housekeeping
+from bayesd.service.outbox import Outbox
+from bayesd.service.pacing import BatchLimit
+from bayesd.service.pipeline import Work
+from bayesd.service.session import Session
+from bayesd.service.state import State
+from bayesd.transport.base import Assignment, Offsets, Partition
+
+log = logging.getLogger(__name__)
+
+IDLE_POLL_SECONDS = 0.2
+
+
+class Replica:
+    def __init__(self, state: State, session: Session) -> None:
+        self._state, self._session = state, session
+        self._housekeeping = Housekeeping(state, session)
+        self._outbox = Outbox(state.config, session.topics)
+        self._limit = BatchLimit()
+        self._assignment: Assignment | None = None
+        self._reached: dict[Partition, int] = {}
+        self._seeks = 0
+        self._learning = False  # the last commit taught something, and hasn't been read back
+
+    def step(self) -> None:
+        state, member, tail = self._state, self._session.member, self._state.tail
+        limit = min(self._limit.events, state.pipeline.engine.largest_step(tail.ledger.model))
+        messages = member.poll(0 if self._learning else IDLE_POLL_SECONDS, limit)
+        started = time.monotonic()
+        tail.await_own() if self._learning else tail.follow()
+        self._learning = False
+        if assignment := member.assignment:
+            if (
+                assignment is not self._assignment
+                or self._seeks != tail.ledger.seeks
+                or state.finish_training()
+            ):
+                self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
+            else:
+                self._handle(messages, assignment, started)
+        self._housekeeping.run_if_due(assignment.partitions if assignment else [])
+
+    def _handle(self, messages: Messages, assignment: Assignment, started: float) -> None:
+        reached = self._reached | dict(self._session.member.positions())
+        work = self._process(messages, reached)
+        if ranges := self._ranges(messages, reached):
+            self._commit(work, ranges, assignment)
+            self._reached, self._learning = reached, bool(work.deltas)
+            seconds = time.monotonic() - started
+            self._limit.observe(messages, seconds)
+            self._state.metrics.count(work, seconds)
+
+    def _commit(self, work: Work, ranges: list[Range], assignment: Assignment) -> None:
+        """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""
+        session, writer, transactional = self._session, self._session.writer, self._state.config.transactional
+        offsets = {Partition(read.topic, read.partition): read.end for read in ranges}
+        if transactional:
+            writer.begin()
+        # 1. Predictions, dead letters and join records.
+        for send in work.sends:
+            writer.send(*send)
+        if not transactional:
+            writer.flush()  # nothing could take the record back if they failed
+        # 2. The record that moves the cursors and teaches the model.
+        self._state.tail.awaited.add(session.log.append(Commit(ranges, work.deltas)))
+        writer.flush()
+        # 3. The group's offsets, which the broker refuses from a former owner. They follow the record, so a
+        #    new owner finds every transaction that can still commit below the log's high watermark.
+        if transactional:
+            writer.commit(offsets, assignment.fence)
+        else:
+            session.member.note_offsets(offsets)
+        # 4. The join's cache. The model itself changes only when the record is read back.
+        self._state.joining.commit(self._reached | offsets)
+
+    def _process(self, messages: Messages, reached: Offsets) -> Work:
+        state, ledger, now, work = self._state, self._state.tail.ledger, time.time(), Work()
+        events, labels, joined = state.pipeline.split(messages)
+        if len(events):
+            state.pipeline.read_events(work, events, ledger, self._outbox, now)
+        if len(labels):
+            state.pipeline.read_labels(work, labels, ledger, now)
+        if state.config.labels:
+            state.joining.read(work, joined, reached, state.pipeline.engine, ledger)
+        work.sends += (self._outbox.dead_letter(reject, now) for reject in work.rejects)
+        return work
+
+    def _ranges(self, messages: Messages, reached: Offsets) -> list[Range]:
+        closed, times = self._state.joining.newly_closed(), {}
+        if self._state.config.labels:
+            times = dict(zip(zip(messages.topics(), messages.partitions()), messages.timestamps()))
+        return [
+            Range(
+                *partition,
+                start,
+                reached[partition],
+                times.get(partition, 0) / 1000,
+                closed.get(partition, 0),
+            )
+            for partition, start in self._reached.items()
+            if reached[partition] > start or partition in closed
+        ]
+
+    def _take_over(self, assignment: Assignment) -> None:
+        state, session, tail = self._state, self._session, self._state.tail
+        tail.catch_up()
+        state.finish_training()
+        self._seeks = tail.ledger.seeks
+        readable = [
+            each
+            for each in assignment.partitions
+            if each.topic in session.plan.training or not state.training_ends
+        ]
+        session.check_cursors(readable)
+        state.joining.take_over(readable, tail.ledger, session.cluster, session.client)
+        self._reached = {partition: tail.ledger.cursor(partition).offset for partition in readable}
+        session.member.read(self._reached)
+        self._assignment = assignment
+        state.set_readiness("learning the training backlog" if state.training_ends else None)
+        state.metrics.partitions.set(len(assignment.partitions))
+        log.info(
+            "%s: %d partitions, model version %d, %d events learned",
+            state.not_ready or "ready",
+            len(assignment.partitions),
+            tail.ledger.version,
+            tail.ledger.model.events,
+        )

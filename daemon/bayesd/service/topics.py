@@ -1,0 +1,113 @@
+"""Creates the topics that are bayesd's to create, and checks that all of them are fit to use."""
+
+import logging
+from dataclasses import dataclass
+
+from bayesd.config.schema import Config
+from bayesd.errors import Unavailable, UserError
+from bayesd.events.documents import MAX_EVENT_BYTES
+from bayesd.transport.base import ACL_HINT, WriterLimits
+from bayesd.transport.cluster import Cluster, Topic
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PARTITIONS = 6
+MOST_REPLICAS = 3
+KAFKA_MESSAGE_BYTES = 1_048_588
+BATCH_OVERHEAD = 512
+LARGEST_BATCH = 500_000
+JOIN_MESSAGE_BYTES = 4 * MAX_EVENT_BYTES
+# Kafka must never drop any of the model log or the join topic. bayesd trims them itself.
+KEEP_EVERYTHING = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "unclean.leader.election.enable": "false",
+}
+
+
+@dataclass
+class Topics:
+    found: dict[str, Topic]
+    settings: dict[str, dict[str, str]]  # of those that are written
+
+    def room(self, name: str) -> int:
+        """For one message's key, value and headers."""
+        return _message_bytes(self.settings[name]) - BATCH_OVERHEAD
+
+    def is_compacted(self, name: str) -> bool:
+        return "compact" in self.settings[name].get("cleanup.policy", "")
+
+    def writer_limits(self) -> WriterLimits:
+        rooms = list(map(self.room, self.settings))
+        return WriterLimits(min(*rooms, LARGEST_BATCH), max(rooms) + BATCH_OVERHEAD)
+
+
+def needed_operations(config: Config) -> dict[str, set[str]]:
+    plan = config.plan()
+    written = {"WRITE", "DESCRIBE_CONFIGS"}
+    needed = {name: {"READ"} for name in plan.inputs} | {
+        plan.predictions: written,
+        plan.dead_letters: written,
+    }
+    return needed | {name: {"READ", *written} for name in [plan.model_log] + [plan.join] * len(plan.labels)}
+
+
+def check_existing(cluster: Cluster, config: Config, needed: dict[str, set[str]]) -> Topics:
+    plan, found = config.plan(), cluster.topics(list(needed))
+    for name in config.named_inputs():
+        if name in needed and name not in found:
+            raise UserError(
+                f"the input topic {name} doesn't exist. Create it, or correct its name under `topics`."
+            )
+    for name, topic in found.items():
+        if topic.allowed is not None and (denied := needed[name] - topic.allowed):
+            raise UserError(
+                f"permission denied: {', '.join(sorted(denied))} on the topic {name}. {ACL_HINT}."
+            )
+    topics = Topics(found, {name: cluster.settings(name) for name in found if "WRITE" in needed[name]})
+    for name in topics.settings.keys() & {plan.model_log, plan.join}:
+        safe = dict(KEEP_EVERYTHING)
+        if (
+            name == plan.join
+            and topics.settings[name]
+            and _message_bytes(topics.settings[name]) < JOIN_MESSAGE_BYTES
+        ):
+            safe["max.message.bytes"] = str(JOIN_MESSAGE_BYTES)
+        if unsafe := [
+            f"{key}={value}" for key, value in safe.items() if topics.settings[name].get(key, value) != value
+        ]:
+            raise UserError(
+                f"{name} has settings under which Kafka could lose what was learned. Run: kafka-configs.sh "
+                f"--alter --topic {name} --add-config {','.join(unsafe)} --bootstrap-server ..."
+            )
+    return topics
+
+
+def provision(cluster: Cluster, config: Config, needed: dict[str, set[str]]) -> Topics:
+    plan, topics = config.plan(), check_existing(cluster, config, needed)
+    if not (missing := [name for name in needed if name not in topics.found]):
+        return topics
+    replicas = min(len(cluster.brokers()), MOST_REPLICAS)
+    partitions = max(
+        (topics.found[name].size for name in plan.events if name in topics.found), default=DEFAULT_PARTITIONS
+    )
+    durable = KEEP_EVERYTHING | {"min.insync.replicas": str(max(replicas - 1, 1))}
+    shapes = {
+        plan.model_log: (1, durable),
+        plan.join: (partitions, durable | {"max.message.bytes": str(JOIN_MESSAGE_BYTES)}),
+        # Dead letters keep their timestamps, so retention by time would delete an old event's at once.
+        plan.dead_letters: (1, {"retention.ms": "-1", "max.message.bytes": str(2 * KAFKA_MESSAGE_BYTES)}),
+    }
+    for name in missing:
+        size, settings = shapes.get(name, (partitions, {}))
+        cluster.create(name, size, replicas, settings)
+        log.info("created the topic %s: %d partitions, replication factor %d", name, size, replicas)
+    topics = check_existing(cluster, config, needed)
+    if len(topics.found) < len(needed):
+        raise Unavailable("the new topics haven't reached every broker yet")
+    return topics
+
+
+def _message_bytes(settings: dict[str, str]) -> int:
+    return min(int(settings.get("max.message.bytes", KAFKA_MESSAGE_BYTES)), 100_000_000)

@@ -1,0 +1,1 @@
+"""Kafka: two clients behind one small interface, and the cluster's metadata."""

@@ -1,0 +1,112 @@
+"""What the service needs of a Kafka client. Failures are Unavailable, or UserError where waiting won't help."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from bayesd.errors import Unavailable
+from bayesd.events.messages import Headers, Messages
+
+T = TypeVar("T")
+
+REQUEST_SECONDS = 10
+FETCH_BYTES = 8 << 20
+FETCH_WAIT_MS = 500
+RETRY_BACKOFF_MS = 5  # each transaction's first request is retried while the last one's markers are written
+MAX_POLL_INTERVAL_MS = 900_000  # long enough to rebuild a large join store
+ACL_HINT = "docs/operations.md lists the ACLs that bayesd needs"
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.partition}]"
+
+
+Offsets = Mapping[Partition, int]
+
+
+class Reader(Protocol):
+    """Reads committed records, and never moves to another offset by itself."""
+
+    def read(self, offsets: Offsets) -> None:
+        """From now on reads just these partitions, from these offsets."""
+
+    def poll(self, seconds: float, limit: int) -> Messages:
+        """Returns as soon as there is anything."""
+
+    def positions(self) -> Offsets:
+        """Where reading goes on, for partitions that moved. It passes transaction markers too."""
+
+    def close(self) -> None: ...
+
+
+class Assignment(NamedTuple):
+    partitions: list[Partition]
+    fence: Any  # the group generation, by which the broker refuses a former owner's transaction
+
+
+class Member(Reader, Protocol):
+    """A reader in the consumer group. A new assignment is read only once `read` says where from."""
+
+    @property
+    def assignment(self) -> Assignment | None:
+        """A new object after every rebalance, and None during one."""
+
+    def note_offsets(self, offsets: Offsets) -> None:
+        """Commits outside a transaction, for lag tools, without waiting."""
+
+
+class Writer(Protocol):
+    """Never used again after an error."""
+
+    def begin(self) -> None: ...
+
+    def send(
+        self,
+        topic: str,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes | None],
+        headers: Sequence[Headers | None] | None = None,
+        partition: int | None = None,
+        timestamp: int | None = None,
+    ) -> None: ...
+
+    def flush(self) -> None:
+        """Returns only if everything sent has been acknowledged."""
+
+    def commit(self, offsets: Offsets, fence: Any) -> None: ...
+
+    def close(self) -> None:
+        """Aborts an open transaction, if it can."""
+
+
+class WriterLimits(NamedTuple):
+    batch_bytes: int  # fits every topic that is written
+    message_bytes: int  # the largest that any of them takes
+
+
+class Client(Protocol):
+    def reader(self) -> Reader: ...
+    def member(self, topics: list[str]) -> Member: ...
+    def writer(self, limits: WriterLimits, transactional_id: str | None = None) -> Writer: ...
+
+
+def within(seconds: float, doing: str, call: Callable[[], T]) -> T:
+    """Bounds a call that has no timeout of its own. If it is abandoned, its client must be too."""
+    result: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return result.result(seconds)
+    except TimeoutError:
+        raise Unavailable(f"no answer from Kafka within {seconds:g} s while {doing}") from None

@@ -1,0 +1,222 @@
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, repeat
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from bayesd.config.schema import Kafka
+from bayesd.errors import Unavailable, UserError
+from bayesd.events.messages import Headers, MessageList, Messages
+from bayesd.transport import base
+from bayesd.transport.base import Assignment, Offsets, Partition, WriterLimits, within
+from bayesd.transport.connection import common_settings, translated
+
+JOIN_POLL_MS = 100
+JOIN_SECONDS = 2
+FULL_CHECK_SECONDS = 0.5
+
+
+class KafkaPython:
+    def __init__(self, kafka: Kafka, group: str) -> None:
+        self._group = group
+        self._timeout = kafka.session_timeout
+        self._common = common_settings(kafka) | {
+            "metrics_enabled": False,
+            "allow_auto_create_topics": kafka.embedded,
+        }
+        self._reading = self._common | {
+            "auto_offset_reset": "none",
+            "enable_auto_commit": False,
+            "check_crcs": not kafka.embedded,
+            "isolation_level": "read_committed",
+            "fetch_max_wait_ms": base.FETCH_WAIT_MS,
+            "fetch_max_bytes": base.FETCH_BYTES,
+            "max_partition_fetch_bytes": base.FETCH_BYTES // 4,
+        }
+
+    def reader(self) -> "Reader":
+        return Reader(self._reading)
+
+    def member(self, topics: list[str]) -> "Member":
+        settings = {
+            "group_id": self._group,
+            "session_timeout_ms": int(self._timeout * 1000),
+            "heartbeat_interval_ms": min(int(self._timeout * 200), 1000),
+            "max_poll_interval_ms": base.MAX_POLL_INTERVAL_MS,
+            "metadata_max_age_ms": 5000,  # notices added partitions
+            "partition_assignment_strategy": [RoundRobinPartitionAssignor],
+        }
+        return Member(self._reading | settings, topics)
+
+    def writer(self, limits: WriterLimits, transactional_id: str | None = None) -> "Writer":
+        settings = {
+            "transactional_id": transactional_id,
+            "transaction_timeout_ms": int(self._timeout * 1000),
+            "enable_idempotence": True,
+            "batch_size": limits.batch_bytes,
+            "max_request_size": limits.message_bytes,
+            "linger_ms": 100,  # a flush doesn't wait for it
+            "retry_backoff_ms": base.RETRY_BACKOFF_MS,
+            "max_block_ms": base.REQUEST_SECONDS * 1000,
+        }
+        return Writer(self._common | settings, self._timeout + base.REQUEST_SECONDS)
+
+
+class Reader:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        with translated("connecting"):
+            self._consumer = KafkaConsumer(**settings)
+        self._reading: list[Any] = []
+        self._polled: dict[Any, list[Any]] = {}
+        self._next_full_check = 0.0
+
+    def read(self, offsets: Offsets) -> None:
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        self._seek(offsets)
+
+    def poll(self, seconds: float, limit: int) -> Messages:
+        with translated("reading"):
+            self._polled = self._consumer.poll(int(seconds * 1000), limit)
+        return MessageList(list(chain.from_iterable(self._polled.values())))
+
+    def positions(self) -> Offsets:
+        moved = list(self._polled)
+        # Asking costs time for each partition, so on a busy consumer the quiet ones are asked less often.
+        if not moved or time.monotonic() > self._next_full_check:
+            moved, self._next_full_check = self._reading, time.monotonic() + FULL_CHECK_SECONDS
+        with translated("reading"):
+            positions = {Partition(*partition): self._consumer.position(partition, 0) for partition in moved}
+        return {partition: offset for partition, offset in positions.items() if offset is not None}
+
+    def close(self) -> None:
+        with suppress(Unavailable, UserError), translated("closing"):
+            within(3, "closing", lambda: self._consumer.close(autocommit=False, timeout_ms=2000))
+
+    def _seek(self, offsets: Offsets) -> None:
+        self._reading, self._polled = [TopicPartition(*partition) for partition in offsets], {}
+        for partition, offset in zip(self._reading, offsets.values()):
+            self._consumer.seek(partition, offset)
+
+
+class Member(Reader):
+    def __init__(self, settings: dict[str, Any], topics: list[str]) -> None:
+        super().__init__(settings)
+        self._listener = _Listener(self._consumer)
+        self._consumer.subscribe(topics, listener=self._listener)
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self._listener.assignment
+
+    def read(self, offsets: Offsets) -> None:
+        with translated("seeking"):
+            self._consumer.pause(*self._consumer.assignment())
+            self._seek(offsets)
+            self._consumer.resume(*self._reading)
+
+    def poll(self, seconds: float, limit: int) -> Messages:
+        if self.assignment:
+            return super().poll(seconds, limit)
+        # A join that completes between two polls is thrown away and begun again, so poll without a gap.
+        deadline = time.monotonic() + JOIN_SECONDS
+        while not self.assignment and time.monotonic() < deadline:
+            super().poll(JOIN_POLL_MS / 1000, 1)
+        return MessageList([])
+
+    def note_offsets(self, offsets: Offsets) -> None:
+        with translated("committing offsets"):
+            self._consumer.commit_async(_committable(offsets))
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, so it makes no request."""
+
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self.assignment: Assignment | None = None
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.assignment = None
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        for partition in assigned:
+            self._consumer.seek(partition, 0)  # any position keeps it from looking up the group's
+            self._consumer.pause(partition)
+        fence = self._consumer.group_metadata()
+        if fence.generation_id >= 0:  # brokers don't fence an evicted member's -1
+            self.assignment = Assignment(sorted(Partition(*partition) for partition in assigned), fence)
+
+
+class Writer:
+    def __init__(self, settings: dict[str, Any], patience: float) -> None:
+        self._patience = patience
+        self._sent: list[Any] = []
+        self._open = False
+        with translated("connecting"):
+            self._producer = KafkaProducer(**settings)
+        if name := settings["transactional_id"]:
+            try:
+                with translated(f"starting transactions as {name}"):
+                    self._producer.init_transactions()
+            except BaseException:
+                self.close()
+                raise
+
+    def begin(self) -> None:
+        with translated("beginning a transaction"):
+            self._producer.begin_transaction()
+        self._open = True
+
+    def send(
+        self,
+        topic: str,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes | None],
+        headers: Sequence[Headers | None] | None = None,
+        partition: int | None = None,
+        timestamp: int | None = None,
+    ) -> None:
+        # This client can't send a header without a value.
+        lists = (
+            [[(name, value or b"") for name, value in each or ()] for each in headers]
+            if headers
+            else repeat(None)
+        )
+        with translated(f"writing to {topic}"):
+            self._sent += map(
+                self._producer.send, repeat(topic), values, keys, lists, repeat(partition), repeat(timestamp)
+            )
+
+    def flush(self) -> None:
+        sent, self._sent = self._sent, []
+        with translated("writing"):
+            self._producer.flush(self._patience)
+            # A transaction commits without the batches that failed, so each is checked.
+            for future in sent:
+                if not future.succeeded():
+                    future.get(self._patience)
+
+    def commit(self, offsets: Offsets, fence: Any) -> None:
+        def finish() -> None:
+            self._producer.send_offsets_to_transaction(_committable(offsets), fence)
+            self._producer.commit_transaction()
+
+        with translated("committing"):
+            within(self._patience, "committing", finish)
+        self._open = False
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(Unavailable, UserError), translated("aborting"):
+                within(2, "aborting", self._producer.abort_transaction)
+        with suppress(Unavailable, UserError), translated("closing"):
+            within(2, "closing", lambda: self._producer.close(0.2))
+
+
+def _committable(offsets: Offsets) -> dict[Any, Any]:
+    return {
+        TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()
+    }

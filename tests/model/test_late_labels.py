@@ -1,0 +1,88 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.generated import FEATURES, events, expected_statistics, statistics
+from tests.support.late import shuffled_story
+from tests.support.offline import Learner
+
+LATE = {"features": FEATURES, "labels": {"window": "1h"}}
+
+
+@given(st.integers(0, 10_000), st.integers(1, 60), st.booleans())
+def test_the_statistics_are_those_of_each_final_label(seed, batch, forgetting):
+    lines, final = shuffled_story(40, seed)
+    learner = Learner(
+        features=FEATURES,
+        labels={"window": "30d"},
+        fields={"time": "time"},
+        model={"half_life": "1h"} if forgetting else {},
+    )
+    learner.feed(lines, batch)
+    weight = lambda each: 0.5 ** ((learner.model.time - each["time"]) / 3600 * forgetting)  # noqa: E731
+    assert statistics(learner.model.to_delta()) == expected_statistics(final, weight)
+    assert not learner.rejects
+
+
+def test_a_reused_id_keeps_one_row():
+    first, second, third = (each | {"id": "same"} for each in events(3, labeled=0))
+    learner = Learner(**LATE)
+    learner.feed([first, second | {"label": "ok"}, third], 1)
+    assert statistics(learner.model.to_delta()) == expected_statistics([third | {"label": "ok"}])
+    learner.feed([{"id": "same", "label": "fraud"}, first | {"label": "ok"}], 1)
+    assert statistics(learner.model.to_delta()) == expected_statistics([first | {"label": "fraud"}])
+
+
+def test_the_default_is_learned_when_the_window_closes():
+    sent = [each | {"time": 1000 * i} for i, each in enumerate(events(10, labeled=0))]
+    learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time"})
+    learner.feed(
+        [
+            sent[0],
+            {"id": sent[0]["id"], "label": "fraud"},
+            *sent[1:],
+            {"id": sent[1]["id"], "label": "fraud"},
+        ],
+        1,
+    )
+    closed = [sent[0] | {"label": "fraud"}, *(each | {"label": "ok"} for each in sent[1:6])]
+    assert statistics(learner.model.to_delta()) == expected_statistics(closed)
+    assert [reject.reason for reject in learner.run.finish().rejects] == ["unmatched_label"]
+
+
+def test_the_size_cap_drops_the_oldest_and_assumes_no_label():
+    sent = events(30, labeled=0)
+    learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok", "max_pending": 10})
+    learner.feed([*sent, *({"id": each["id"], "label": "fraud"} for each in (sent[0], sent[-1]))], 1)
+    assert statistics(learner.model.to_delta()) == expected_statistics([sent[-1] | {"label": "fraud"}])
+
+
+def test_quality_is_of_the_prediction_as_published(folder):
+    taught = [{"id": i, "text": word, "label": word} for i, word in enumerate(["a", "b"] * 10)]
+    lines = [
+        *taught,
+        {"id": "x", "text": "a"},
+        *({"id": i + 99, "text": "a", "label": "b"} for i in range(200)),
+    ]
+    alone, with_label = (
+        folder.evaluate(each, **LATE)["confusion"]["b"]
+        for each in (lines, [*lines, {"id": "x", "label": "b"}])
+    )
+    assert with_label["a"] == alone["a"] + 1
+
+
+@pytest.mark.parametrize("line", [{"label": "ok"}, {"id": "x", "label": ""}, {"id": "x", "label": ["ok"]}])
+def test_a_bad_label_is_rejected(line):
+    learner = Learner(**LATE)
+    learner.feed([{"id": "x", "text": "a"}, line], 1)
+    assert len(learner.rejects) == 1 and not learner.model.classes
+
+
+def test_no_prediction_sees_a_later_label_for_its_own_id():
+    draw = random.Random(0)
+    twins = [{"id": i, "user": f"u{i}", "label": draw.choice("ab")} for i in range(100)]
+    lines = [line for each in twins for line in ({"id": each["id"], "user": each["user"]}, each)]
+    predictions = Learner(features={"user": {"kind": "category"}}).feed(lines)
+    assert [each["label"] for each in predictions] == [None] * 100

@@ -1,0 +1,120 @@
+"""Statistics don't depend on how events are batched, in what order deltas merge, or how they are stored."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bayesd.events.decode import EventDecoder
+from bayesd.events.messages import Message, MessageList
+from bayesd.model import codec
+from bayesd.model.keyindex import KeyIndex
+from bayesd.model.model import Model
+from tests.support.generated import FEATURES, events, expected_statistics, statistics
+from tests.support.offline import NOW, Learner, as_bytes
+
+TIMED = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": "1h"}}
+seeds = st.integers(0, 10_000)
+
+
+def timed_events(count, seed):
+    draw = random.Random(seed)
+    return [each | {"time": 1.7e9 + draw.uniform(0, 20_000)} for each in events(count, seed)]
+
+
+def decoded(learner, some):
+    messages = MessageList([Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in enumerate(some)])
+    return EventDecoder(learner.config).decode(messages, NOW).events
+
+
+def everything(model):
+    return statistics(model.to_delta(), named_only=False)
+
+
+@given(seeds, st.integers(1, 80), st.sampled_from(["textbook", "weighted"]))
+def test_any_batching(seed, batch, method):
+    sent, learners = (
+        events(60, seed, labeled=0.8),
+        [Learner(features=FEATURES, model={"method": method}) for _ in "ab"],
+    )
+    learners[0].feed(sent, batch), learners[1].feed(sent)
+    assert statistics(learners[0].model.to_delta()) == expected_statistics(sent)
+    assert everything(learners[0].model) == pytest.approx(everything(learners[1].model), rel=1e-9)
+
+
+@given(seeds, st.permutations(range(6)), st.integers(0, 6))
+def test_any_merge_order_and_grouping_under_a_half_life(seed, order, split):
+    sent, learner = timed_events(60, seed), Learner(**TIMED)
+    parts = [learner.run.engine.process(Model(), decoded(learner, sent[i::6])).delta for i in order]
+    merged = Model([Model(parts[:split]).to_delta(), Model(parts[split:]).to_delta()])
+    newest = max(each["time"] for each in sent)
+    assert statistics(merged.to_delta()) == expected_statistics(
+        sent, lambda e: 0.5 ** ((newest - e["time"]) / 3600)
+    )
+
+
+@given(seeds, st.integers(1, 50))
+def test_a_half_life_in_events_is_the_same_in_any_batching(seed, batch):
+    sent, learner = events(60, seed), Learner(features=FEATURES, model={"half_life": 20})
+    learner.feed(sent, batch)
+    ages = {each["id"]: age for age, each in enumerate(reversed(sent))}
+    assert statistics(learner.model.to_delta()) == expected_statistics(
+        sent, lambda e: 0.5 ** (ages[e["id"]] / 20)
+    )
+
+
+@given(seeds)
+def test_undoing_leaves_what_the_rest_would_have_taught(seed):
+    kept, undone = events(30, seed), events(30, seed + 1)
+    undone[0]["amount"] = 1e25
+    learner, reference = Learner(features=FEATURES), Learner(features=FEATURES)
+    learner.feed(undone + kept), reference.feed(kept)
+    learner.model.merge(learner.run.engine.trainer.undo(learner.model, decoded(learner, undone)))
+    assert everything(learner.model) == pytest.approx(everything(reference.model), rel=1e-9, abs=1e-9)
+    assert {slot: table.distinct for slot, table in learner.model.counts.items()} == {
+        slot: table.distinct for slot, table in reference.model.counts.items()
+    }
+
+
+@pytest.mark.parametrize("method", ["textbook", "weighted"])
+@pytest.mark.parametrize("distribution", ["multinomial", "bernoulli"])
+def test_predictions_in_a_batch_equal_those_after_it_and_change_nothing(method, distribution):
+    features = FEATURES | {"text": {"kind": "text", "distribution": distribution}}
+    learner = Learner(features=features, model={"method": method, "half_life": 100})
+    learner.feed(events(50))
+    asked = events(20, seed=2, labeled=0)
+    within = learner.feed([*events(30, seed=1), {"text": "new", "label": "new"}, *asked])
+    before = codec.encode(learner.model.to_delta())
+    for early, late in zip(within, learner.feed(asked), strict=True):
+        assert early["probabilities"] == pytest.approx(late["probabilities"], rel=1e-6)
+    assert codec.encode(learner.model.to_delta()) == before
+
+
+def test_a_restored_model_evicts_and_fades_as_its_original_does():
+    sections = {"features": {"text": {"kind": "text", "max_terms": 100}}, "model": {"half_life": 30}}
+    draw = random.Random(0)
+    sent = [
+        {"text": f"w{draw.randrange(400)} w{draw.randrange(9)}", "label": draw.choice("ab")}
+        for _ in range(3000)
+    ]
+    original = Learner(**sections)
+    original.feed(sent[:700], 20)
+    restored = Learner(
+        Model([codec.decode_file(codec.encode_file(original.model.to_delta()), "copy")]), **sections
+    )
+    original.feed(sent[700:], 20), restored.feed(sent[700:], 20)
+    assert original.model.counts["text", "text", "words"].evictions > 0
+    ours, theirs = (
+        {k: v for k, v in everything(each.model).items() if k[0] != "class"} for each in (original, restored)
+    )
+    assert ours == theirs
+
+
+def test_the_key_index_agrees_with_a_dict():
+    keys = np.random.default_rng(0).integers(-(2**63), 2**63, 120_000)
+    index = KeyIndex()
+    for start in range(0, 100_000, 7000):
+        index.add(keys[start : start + 7000], np.arange(start, start + 7000) + 1)
+    assert index.find(keys).tolist() == [*range(1, 105_001), *[0] * 15_000]
