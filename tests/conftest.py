@@ -15,13 +15,14 @@ settings.load_profile("seeded")
 INSTALL = {
     "java": "Java 17 or later",
     "mvn": "Maven",
+    "kcat": "kcat",
+    "curl": "curl",
     "prometheus": "Prometheus (apt install prometheus)",
     "promtool": "promtool (apt install prometheus)",
 }
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", help="a folder of the public data sets that docs/model.md lists")
     parser.addoption("--faults", type=int, default=8, help="faults in each run of the fault test")
     parser.addoption("--seed", type=int, default=1, help="of the fault test")
 

@@ -39,13 +39,18 @@ class Traffic(threading.Thread):
         self._service, self._draw = service, random.Random(seed)
 
     def run(self):
-        producer = self._service.producer(on_delivery=lambda error, _: error and self.failures.append(error))
+        producer = self._service.producer()
         while not self.done.wait(0.05):
             for _ in range(EVENTS_A_SECOND // 20):
                 self.sent.append(event(self._draw, f"e{len(self.sent)}", self._draw.random() < 0.5))
-                producer.produce(self._service.topic("events"), as_bytes(self.sent[-1]))
+                producer.produce(
+                    self._service.topic("events"), as_bytes(self.sent[-1]), on_delivery=self._note
+                )
             producer.poll(0)
         self.failures += [producer] * producer.flush(120)
+
+    def _note(self, error, _):
+        self.failures += filter(None, [error])
 
 
 class Faults:
@@ -136,6 +141,12 @@ def test_no_fault_loses_or_repeats_an_event(cluster, service_at, request, client
         for name in plan:
             getattr(faults, name)()
             time.sleep(draw.uniform(0, 1))
+    except AssertionError:
+        for daemon in service.daemons:
+            daemon.process.send_signal(signal.SIGUSR2)
+        time.sleep(1)
+        print(*(daemon.log[-3000:] for daemon in service.daemons if daemon.process.poll() is None), sep="\n")
+        raise
     finally:
         traffic.done.set()
         traffic.join()

@@ -3,6 +3,7 @@
 Write "SIGNAL STEP" to the file that $SABOTAGE names, then send SIGUSR1.
 """
 
+import faulthandler
 import os
 import signal
 import threading
@@ -51,4 +52,5 @@ if __name__ == "__main__":
     ending = watched(confluent_kafka.Producer.commit_transaction, "end")
     confluent_kafka.Producer = type("Producer", (confluent_kafka.Producer,), {"commit_transaction": ending})
     signal.signal(signal.SIGUSR1, arm)
+    faulthandler.register(signal.SIGUSR2)  # shows where a replica is stuck
     main()

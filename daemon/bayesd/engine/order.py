@@ -16,7 +16,7 @@ ORDER_MEMORY = 200
 LEAST_MIXING = 0.1
 FIRST_RETURNS = 3
 HELD_ASIDE = 0.2  # of each class at most, so that the model without them is much the same
-FEWEST_HELD = 30
+FEWEST_HELD = 15
 REHEARSAL_GROWTH = 0.03
 REHEARSAL_BATCH = 200
 

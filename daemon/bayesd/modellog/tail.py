@@ -42,8 +42,17 @@ class Tail:
         """Reads to the end of the log, or only as far as `version`, after which it can't be followed."""
         self._cluster, self._reader = cluster, reader
         self.awaited.clear()
-        start, end = self._bounds()
         self.check_same_topic(topic)
+        while True:
+            start, end = self._bounds()
+            try:
+                return self._read(topic, start, end, version)
+            except Unavailable:
+                if self._bounds()[0] == start:  # otherwise it was trimmed meanwhile, and has newer snapshots
+                    raise
+
+    def _read(self, topic: Topic, start: int, end: int, version: int | None) -> None:
+        reader = self._reader
         if end < self.position:
             raise UserError(f"{topic.name} has lost its records from offset {end} on. {RECOVERY}")
         if version is not None and not start <= version + 1 <= end:

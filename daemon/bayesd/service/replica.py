@@ -48,7 +48,10 @@ class Replica:
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
     def _handle(self, messages: Messages, assignment: Assignment, started: float) -> None:
-        reached = self._reached | dict(self._session.member.positions())
+        positions = self._session.member.positions()
+        reached = {each: max(offset, positions.get(each, 0)) for each, offset in self._reached.items()}
+        if len(messages):
+            self._session.check_same_topics()  # or these could be a recreated topic's, from the old one's cursor
         work = self._process(messages, reached)
         if ranges := self._ranges(messages, reached):
             self._commit(work, ranges, assignment)
@@ -110,16 +113,22 @@ class Replica:
 
     def _take_over(self, assignment: Assignment) -> None:
         state, session, tail = self._state, self._session, self._state.tail
-        tail.catch_up()
-        state.finish_training()
-        self._seeks = tail.ledger.seeks
-        readable = [
-            each
-            for each in assignment.partitions
-            if each.topic in session.plan.training or not state.training_ends
-        ]
-        session.check_cursors(readable)
-        state.joining.take_over(readable, tail.ledger, session.cluster, session.client)
+        session.member.read({})
+        state.while_waiting = lambda: session.member.poll(0, 1)  # a long rebuild must not hold up the group
+        try:
+            tail.catch_up()
+            state.finish_training()
+            self._seeks = tail.ledger.seeks
+            training = session.plan.training
+            readable = [
+                each for each in assignment.partitions if each.topic in training or not state.training_ends
+            ]
+            session.check_cursors(readable)
+            state.joining.take_over(readable, tail.ledger, session.cluster, session.client)
+        finally:
+            state.while_waiting = None
+        if session.member.assignment is not assignment:
+            return
         self._reached = {partition: tail.ledger.cursor(partition).offset for partition in readable}
         session.member.read(self._reached)
         self._assignment = assignment

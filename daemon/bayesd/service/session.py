@@ -1,5 +1,6 @@
 """One set of Kafka clients. After any failure it is thrown away, and a new one resumes from the model log."""
 
+import time
 from contextlib import ExitStack, closing
 
 from bayesd.modellog.append import Appender
@@ -8,6 +9,8 @@ from bayesd.service.state import State
 from bayesd.service.topics import needed_operations, provision
 from bayesd.transport.base import Partition
 from bayesd.transport.cluster import Cluster
+
+TRUSTED_SECONDS = 0.5  # less than it takes to delete a topic, create it again and refill it
 
 
 class Session:
@@ -52,7 +55,12 @@ class Session:
         self._state.tail.check_same_topic(found.get(self.plan.model_log))
         cursors.check_same_topics(self.plan.consumed, self._state.tail.ledger, found)
         self.topics.found |= found
+        self._refreshed = time.monotonic()
         return self._partitions(self.plan.consumed)
+
+    def check_same_topics(self) -> None:
+        if time.monotonic() - self._refreshed > TRUSTED_SECONDS:
+            self.refresh_topics()
 
     def check_cursors(self, partitions: list[Partition]) -> None:
         self.refresh_topics()

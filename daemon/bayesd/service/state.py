@@ -1,6 +1,7 @@
 import logging
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from bayesd.config.load import load_config
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 RELOADED = ("decision", "output")
 STUCK_SECONDS = 120
+WAITING_CALL_SECONDS = 1
 
 
 class Stopping(Exception):
@@ -40,12 +42,16 @@ class State:
         )
         self.not_ready: str | None = "starting"
         self.stop_requested = self.reload_requested = False
-        self._last_progress = time.monotonic()
+        self.while_waiting: Callable[[], object] | None = None
+        self._last_progress = self._next_call = time.monotonic()
 
     def keep_going(self) -> None:
         """Called in every loop and wait."""
         self._last_progress = time.monotonic()
         systemd.keep_alive()
+        if self.while_waiting and self._last_progress >= self._next_call:
+            self.while_waiting()
+            self._next_call = time.monotonic() + WAITING_CALL_SECONDS
         if self.stop_requested:
             raise Stopping
 

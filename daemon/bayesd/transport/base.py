@@ -14,7 +14,7 @@ REQUEST_SECONDS = 10
 FETCH_BYTES = 8 << 20
 FETCH_WAIT_MS = 500
 RETRY_BACKOFF_MS = 5  # each transaction's first request is retried while the last one's markers are written
-MAX_POLL_INTERVAL_MS = 900_000  # long enough to rebuild a large join store
+MAX_POLL_INTERVAL_MS = 60_000  # also how long a stuck member can hold up a rebalance
 ACL_HINT = "docs/operations.md lists the ACLs that bayesd needs"
 
 

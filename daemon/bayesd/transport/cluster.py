@@ -1,19 +1,23 @@
 """Topics, their settings and their offsets. This is off the hot path, so both clients use kafka-python's."""
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.net.compat import KafkaNetClient
 
 from bayesd.config.schema import Kafka, Position
 from bayesd.errors import Unavailable, UserError
 from bayesd.transport import embedded
 from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, within
-from bayesd.transport.connection import common_settings, obstacle, translated
+from bayesd.transport.connection import common_settings, first_obstacle, translated
 
 T = TypeVar("T")
+
+LISTENER_HINT = "Check advertised.listeners"
 
 
 class Topic(NamedTuple):
@@ -30,18 +34,37 @@ class Topic(NamedTuple):
 class Cluster:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
-        obstacles = (obstacle(address, kafka) for address in kafka.bootstrap_servers)
-        if (first := next(obstacles)) and all(obstacles):
-            raise Unavailable(first)
+        if problem := first_obstacle(kafka.bootstrap_servers, kafka):
+            raise Unavailable(problem)
         settings = common_settings(kafka) | {"request_timeout_ms": REQUEST_SECONDS * 500}
         try:
             with translated("connecting"):
                 # It reads uncommitted, so its end offsets are high watermarks.
-                self._consumer = KafkaConsumer(**settings, allow_auto_create_topics=kafka.embedded)
+                self._consumer = KafkaConsumer(
+                    **settings, allow_auto_create_topics=kafka.embedded, kafka_client=self._keep_network
+                )
+        except Unavailable:
+            if kafka.sasl:
+                raise Unavailable("the broker answers, but refused the login. Check kafka.sasl") from None
+            raise Unavailable(
+                "the broker answers, and then hangs up. It may want a login: set kafka.sasl"
+            ) from None
+        self._admin = None
+        try:
+            if problem := first_obstacle(self.brokers(), kafka):
+                raise Unavailable(
+                    f"the brokers advertise addresses that don't work from here: {problem}. {LISTENER_HINT}"
+                )
+            with translated("connecting"):
                 self._admin = None if kafka.embedded else KafkaAdminClient(**settings)
-        except Unavailable as error:
-            hint = "Check kafka.sasl" if kafka.sasl else "It may want a login: set kafka.sasl"
-            raise Unavailable(f"the broker answers, but {error}. {hint}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    def _keep_network(self, **settings: Any) -> Any:
+        """Its bootstrap answer lists the brokers, even when none of them can be reached to ask again."""
+        self._network = KafkaNetClient(**settings)
+        return self._network
 
     def client(self, group: str) -> Client:
         if self._kafka.client == "librdkafka":
@@ -54,10 +77,8 @@ class Cluster:
 
     def brokers(self) -> list[str]:
         """Their advertised addresses."""
-        if not (admin := self._admin):
-            return self._kafka.bootstrap_servers
-        brokers = self._call("describing the cluster", admin.describe_cluster)["brokers"]
-        return [f"{broker['host']}:{broker['port']}" for broker in brokers if not broker.get("is_fenced")]
+        advertised = [f"{broker.host}:{broker.port}" for broker in self._network.cluster.brokers()]
+        return advertised or self._kafka.bootstrap_servers
 
     def topics(self, names: list[str]) -> dict[str, Topic]:
         """Those that exist."""
@@ -144,9 +165,17 @@ class Cluster:
     def group_offsets(self, group: str) -> dict[Partition, int]:
         if not (admin := self._admin):
             return {}
-        committed = self._call(
-            f"reading the offsets of the group {group}", lambda: admin.list_group_offsets(group)
-        )
+
+        def look_up() -> Any:
+            for _ in range(REQUEST_SECONDS * 5):
+                with suppress(
+                    errors.CoordinatorNotAvailableError
+                ):  # a new cluster makes one when first asked
+                    return admin.list_group_offsets(group)
+                time.sleep(0.1)
+            return admin.list_group_offsets(group)
+
+        committed = self._call(f"reading the offsets of the group {group}", look_up)
         return {
             Partition(*partition): at.offset for partition, at in committed[group].items() if at.offset >= 0
         }

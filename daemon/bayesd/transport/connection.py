@@ -15,7 +15,7 @@ from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS
 from bayesd.transport.embedded import API_VERSION
 
 # The clients log every retry, and at some levels payloads. What matters reaches the user as an exception.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
+logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
 
 CONNECT_SECONDS = 3
 # ApiVersions v0, which a broker answers before any login.
@@ -70,8 +70,17 @@ def translated(doing: str) -> Iterator[None]:
         raise UserError(f"permission denied while {doing}: {error}. {ACL_HINT}.") from None
     except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:
         raise UserError(f"the broker refused the login. Check kafka.sasl: {error}") from None
-    except (errors.KafkaError, OSError) as error:
-        raise Unavailable(f"{doing} failed: {error}") from error
+    except (Unavailable, UserError):
+        raise
+    except Exception as error:  # not only its own: stale metadata, for one, comes out as a KeyError
+        cause = error if isinstance(error, errors.KafkaError) else type(error).__name__
+        raise Unavailable(f"{doing} failed: {cause}") from error
+
+
+def first_obstacle(addresses: list[str], kafka: Kafka) -> str | None:
+    """None if any of these brokers can be greeted."""
+    obstacles = (obstacle(address, kafka) for address in addresses)
+    return first if (first := next(obstacles)) and all(obstacles) else None
 
 
 def obstacle(address: str, kafka: Kafka) -> str | None:

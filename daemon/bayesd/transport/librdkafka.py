@@ -1,4 +1,5 @@
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
@@ -144,6 +145,13 @@ class Reader:
     def read(self, offsets: Offsets) -> None:
         self._reading = _listed(offsets)
         with translated("seeking"):
+            # Old positions are forgotten in the background. One that was still reported would skip records.
+            self._consumer.unassign()
+            deadline = time.monotonic() + base.REQUEST_SECONDS
+            while self.positions():
+                if time.monotonic() > deadline:
+                    raise Unavailable("the consumer didn't stop fetching")
+                time.sleep(0.001)
             self._consumer.assign(self._reading)
 
     def poll(self, seconds: float, limit: int) -> Messages:
@@ -236,9 +244,9 @@ class Writer:
 
     def close(self) -> None:
         if self._open:
-            with suppress(ck.KafkaException):
+            with suppress(ck.KafkaException, RuntimeError):
                 self._producer.abort_transaction(2)
-        with suppress(Unavailable, ck.KafkaException):
+        with suppress(Unavailable, ck.KafkaException, RuntimeError):
             self._producer.purge(blocking=False)
             within(2, "closing", self._producer.close)
 

@@ -1,0 +1,99 @@
+"""What is sent. Without the folder of public data sets, generated events of the same shape stand in."""
+
+import gzip
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+import orjson
+
+DISTINCT_EVENTS = 30_000
+MAIN = ("numbers", "mixed", "text", "text77")
+OPTIONAL = ("numbers100", "long", "korean", "million", "mix")
+TEXT = {"text": {"kind": "text"}}
+
+
+@dataclass
+class Workload:
+    name: str
+    rows: list
+    features: dict
+    generated: bool
+
+    @property
+    def is_text(self):
+        return "text" in self.features
+
+    def values(self, count, labeled_share):
+        """`count` messages that go round the rows, each with an id of its own."""
+        every = round(1 / labeled_share) if labeled_share else 0
+        kept = lambda i, key: key != "id" and (key != "label" or (every and i % every == 0))  # noqa: E731
+        tails = [
+            orjson.dumps({k: v for k, v in row.items() if kept(i, k)})[1:] for i, row in enumerate(self.rows)
+        ]
+        return (b'{"id":"e%d",%b' % pair for pair in enumerate(islice(cycle(tails), count)))
+
+
+def numbers(width, count=DISTINCT_EVENTS):
+    draw = np.random.default_rng(0)
+    labels = draw.integers(0, 2, count)
+    values = (draw.normal(size=(count, width)) + 0.3 * labels[:, None]) * draw.uniform(1, 100, width)
+    names = [f"x{i}" for i in range(width)]
+    return [dict(zip(names, row), label=f"c{y}") for row, y in zip(values.round(3).tolist(), labels)]
+
+
+def texts(vocabulary, words, classes, count=DISTINCT_EVENTS, zipf=True, seed=0):
+    """Words by Zipf's law, or else uniformly, which is the worst case for caches."""
+    draw = np.random.default_rng(seed)
+    labels = draw.integers(0, classes, count)
+    ranks = draw.random((count, words))
+    ranks = (vocabulary**ranks if zipf else vocabulary * ranks).astype(int)
+    ranks = np.where(draw.random(ranks.shape) < 0.3, (ranks + 7 * labels[:, None]) % vocabulary, ranks)
+    return [
+        {"text": " ".join(map("w{:05x}".format, row)), "label": f"c{y}"}
+        for row, y in zip(ranks.tolist(), labels)
+    ]
+
+
+def mixed():
+    draw = np.random.default_rng(1)
+    return [row | {f"k{i}": f"value-{draw.integers(3 + 4 * i)}" for i in range(8)} for row in numbers(6)]
+
+
+SOURCES = {
+    "numbers": (None, lambda: numbers(10)),
+    "numbers100": (None, lambda: numbers(100, 10_000)),
+    "mixed": ("adult", mixed),
+    "text": ("sms_spam", lambda: texts(9000, 16, 2)),
+    "mix": ("sms_spam", lambda: texts(9000, 16, 2)),
+    "text77": ("banking77", lambda: texts(2500, 12, 77)),
+    "korean": (
+        "nsmc",
+        lambda: [row | {"text": row["text"].replace("w0", "영화")} for row in texts(50_000, 8, 2)],
+    ),
+    "long": (None, lambda: texts(50_000, 500, 2, 3000)),
+    "million": (None, lambda: texts(1_000_000, 40, 2, 150_000, zipf=False)),
+}
+
+
+def read_set(folder, name):
+    with gzip.open(folder / f"{name}.jsonl.gz") as lines:
+        return list(map(orjson.loads, lines))
+
+
+def features_of(rows):
+    kinds = {
+        key: "category" if isinstance(value, str | bool | None) else "number"
+        for key, value in rows[0].items()
+    }
+    return (
+        TEXT
+        if "text" in kinds
+        else {key: {"kind": kind} for key, kind in kinds.items() if key not in ("id", "label")}
+    )
+
+
+def load(name, folder=None):
+    public, generate = SOURCES[name]
+    rows = read_set(folder, public) if folder and public else generate()
+    return Workload(name, rows, features_of(rows), generated=not (folder and public))

@@ -1,0 +1,10 @@
+# Debezium change events: {"payload": {"op": "u", "before": {...}, "after": {"id": 1, "amount": 12.5}}}
+# Deletes and their tombstones are skipped. Set decimal.handling.mode=double in the connector.
+name: orders
+fields:
+  root: payload.after  # just `after` if the converter has schemas.enable=false
+features:
+  amount: {kind: number}
+  country: {kind: category}
+labels:
+  window: 30d  # within this, an update replaces what its row taught instead of teaching it again

@@ -1,0 +1,8 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: bayesd
+    dns_sd_configs:
+      - {names: [bayesd], type: A, port: 9464, refresh_interval: 5s}

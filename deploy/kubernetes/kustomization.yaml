@@ -1,0 +1,9 @@
+# Set the image, edit base/config.yaml, then: kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [base]
+images:
+  - {name: bayesd, newName: registry.example.com/bayesd, newTag: 0.1.0}
+# components:
+#   - service-monitor  # needs the Prometheus Operator
+#   - keda             # needs KEDA

@@ -1,0 +1,187 @@
+import csv
+import gzip
+import io
+import json
+import random
+
+import numpy as np
+import pytest
+import yaml
+from sklearn import metrics
+
+from bayesd.config.schema import Decision
+from bayesd.engine import quality
+from bayesd.model.arrays import objects
+from bayesd.reports.scorecard import Scorecard
+from tests.support.generated import FEATURES, events
+from tests.support.offline import bayesd
+
+FLAT = {name: feature for name, feature in FEATURES.items() if name != "tags"}
+
+
+def as_csv(rows, separator=",", cell=str, header=str):
+    text = io.StringIO()
+    names = ["id", *FLAT, "label"]
+    table = [
+        map(header, names),
+        *(["" if row[name] is None else cell(row[name]) for name in names] for row in rows),
+    ]
+    csv.writer(text, delimiter=separator).writerows(table)
+    return text.getvalue()
+
+
+def excel(value):
+    return str(value).upper() if isinstance(value, bool) else str(value).replace(".", ",")
+
+
+SAVED = {
+    "comma": as_csv,
+    "tab": lambda rows: as_csv(rows, "\t"),
+    "European Excel": lambda rows: "\ufeffsep=;\r\n" + as_csv(rows, ";", excel, str.title),
+    "title and empty rows": lambda rows: (
+        "Tickets, March\n\n,,,,,\n" + as_csv(rows).replace("\r\n", "\n\n") + ",,,,,\n"
+    ),
+    "gzip": lambda rows: gzip.compress(as_csv(rows).encode()),
+    "JSON with blank lines": lambda rows: "\ufeff" + "\r\n\r\n".join(map(json.dumps, rows)),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
+    rows = events(200)
+    result = bayesd(
+        "evaluate", "-c", folder.config(features=FLAT), folder.write("saved", SAVED[form](rows)), "--json"
+    )
+    assert json.loads(result.stdout) == folder.evaluate(rows, features=FLAT)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,label\na,x\nb,c,y\nd,y\n", "line 3: 3 cells, but the header has 2"),
+        ('text,label\n"a,x\nb,y\n', "not valid CSV"),
+        ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
+        ("text,label\ncafé,x\n".encode("cp1252"), "isn't UTF-8"),
+        ('[{"text": "a"}]', "one JSON document"),
+        (gzip.compress(b'{"text": "a"}\n' * 100)[:-9], "ended before"),
+        ('{"text": "a"}', "no valid event with the label field"),
+        ('{"body": "a", "label": "x"}', "has any of the features"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(folder, content, message):
+    assert (
+        message
+        in bayesd(
+            "evaluate", "-c", folder.config(features=FLAT), folder.write("f", content), fails=True
+        ).stderr
+    )
+
+
+def test_replay_names_the_line_of_a_reject(folder):
+    assert len(folder.replay([{"text": "a"}, b"{", {"text": "b"}], features=FLAT)) == 2
+    assert [line.split(": ")[:2] for line in folder.rejects] == [["events.jsonl, line 2", "not_json"]]
+
+
+def test_init_infers_kinds_and_its_config_runs(folder):
+    draw = random.Random(0)
+    extra = lambda i: {  # noqa: E731
+        "created": f"2025-01-01T00:{i // 60:02}:{i % 60:02}Z",
+        "row": i,
+        "same": "x",
+        "session": f"{draw.getrandbits(64):x}",
+        "user": {"zip": draw.choice(["01234", "90210"]), "account_id": draw.randrange(9)},
+        "no: ${x} #": draw.random(),
+    }
+    file = folder.events([each | extra(i) for i, each in enumerate(events(300))])
+    printed = bayesd("init", file).stdout
+    config = yaml.safe_load(printed.replace("$${", "${"))
+    nested = {"user.zip": {"kind": "category"}, "user.account_id": {"kind": "category"}}
+    assert config["features"] == FEATURES | nested | {"no: ${x} #": {"kind": "number"}}
+    assert config["fields"] == {"label": "label", "id": "id", "time": "created"}
+    assert "# same is left out: always the same" in printed
+    assert (
+        json.loads(bayesd("evaluate", "-c", folder.write("c.yaml", printed), file, "--json").stdout)[
+            "accuracy"
+        ]
+        > 0.7
+    )
+
+
+def test_init_lists_the_fields_when_it_finds_no_label(folder):
+    assert (
+        "--label: text, team"
+        in bayesd("init", folder.events([{"text": "a", "team": "b"}]), fails=True).stderr
+    )
+
+
+def test_the_scorecard_agrees_with_scikit_learn():
+    draw = np.random.default_rng(0)
+    chances = draw.random(2000).round(2).clip(0.01, 0.99)
+    actual = draw.random(2000) < chances**2
+    card = Scorecard()
+    for at in np.array_split(np.arange(2000), 7):
+        card.add(
+            quality.Tested(
+                ["no", "yes"],
+                np.array([1 - chances[at], chances[at]]),
+                objects(np.where(actual[at], "yes", "no").tolist()),
+            )
+        )
+    figures = card.figures(Decision(costs={"yes": {"no": 9}}))
+    assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(actual, chances))
+    assert figures["log_loss"] == pytest.approx(metrics.log_loss(actual, chances))
+    assert figures["classes"]["yes"]["precision"] == pytest.approx(
+        metrics.precision_score(actual, chances > 0.5)
+    )
+    assert figures["calibration_error"] == pytest.approx(1 / 6, abs=0.02)
+    _, f1, costs = figures["operating_points"]
+    assert f1["value"] == pytest.approx(metrics.f1_score(actual, chances >= f1["threshold"]))
+    assert f1["value"] == pytest.approx(
+        max(metrics.f1_score(actual, chances >= each) for each in set(chances))
+    )
+    assert costs["value"] == pytest.approx(
+        min(np.where(chances >= t, ~actual, 9 * actual).mean() for t in set(chances))
+    )
+    assert yaml.safe_load(f1["config"]) == {"decision": {"threshold": {"yes": f1["threshold"]}}}
+
+
+def test_a_score_never_sees_its_own_label(folder):
+    draw = random.Random(0)
+    figures = folder.evaluate(
+        [{"text": f"{i % 1000}", "label": draw.choice("ab")} for i in range(2000)], features=FLAT
+    )
+    assert figures["accuracy"] < 0.55 and figures["lag"] <= 20
+
+
+@pytest.mark.parametrize("delay", ["300", "5m"])
+def test_a_label_delay_has_its_cost(folder, delay):
+    sent = [each | {"time": i} for i, each in enumerate(events(1000))]
+    figures = folder.evaluate(sent, "--delay", delay, features=FEATURES, fields={"time": "time"})
+    assert figures["delayed"]["accuracy"] == pytest.approx(0.7 * figures["accuracy"], abs=0.05)
+
+
+def test_inspect_finds_telling_words_and_features_that_repeat_or_add_nothing(folder):
+    draw, saved = random.Random(0), folder.path / "model"
+    features = FEATURES | {"again": {"kind": "category", "path": "country"}, "noise": {"kind": "category"}}
+    folder.evaluate(
+        [each | {"noise": draw.choice("xyz")} for each in events(5000)], "--save", saved, features=features
+    )
+    command = "model", "inspect", "-c", folder.path / "config.yaml", "--file", saved
+    report = json.loads(bayesd(*command, "--json").stdout)
+    assert sum(report["classes"].values()) == 5000
+    assert {name: each["repeats"] for name, each in report["features"].items() if each["repeats"]} == {
+        "again": "country"
+    }
+    assert [name for name, each in report["features"].items() if each["adds_nothing"]] == ["noise"]
+    assert next(iter(report["features"]["text"]["by_class"]["ok"])) in ("w0", "w1", "w2", "w3")
+    assert "repeats country" in bayesd(*command).stdout
+
+
+def test_users_text_stays_text_in_reports(folder):
+    label, page = "<script>[bold]\x1b[2J", folder.path / "report.html"
+    sent = [{"country": "<img src=x>", "label": label}, {"country": "b", "label": "b"}] * 20
+    shown = bayesd("evaluate", "-c", folder.config(features=FLAT), folder.events(sent), "--html", page).stdout
+    assert "<script>[bold]\\x1b" in shown
+    assert "&lt;script&gt;" in page.read_text() and not {"<script", "<img"} & set(
+        page.read_text().replace(">", " ").split()
+    )

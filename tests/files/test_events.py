@@ -1,0 +1,124 @@
+import json
+
+import pytest
+
+from bayesd.config.load import load_config
+from tests.support import ROOT
+from tests.support.generated import FEATURES, events, statistics
+from tests.support.offline import Learner, bayesd
+
+
+def learned(*sent, **sections):
+    learner = Learner(**{"features": FEATURES} | sections)
+    learner.feed(list(sent))
+    return statistics(learner.model.to_delta()), [(each.reason, each.cause) for each in learner.rejects]
+
+
+@pytest.mark.parametrize(
+    ("event", "same_as"),
+    [
+        (b'{"amount": NaN, "country": NaN, "text": null, "label": "a"}', {"label": "a"}),
+        (
+            {"amount": " 1e2 ", "verified": "TRUE", "label": True},
+            {"amount": 100, "verified": True, "label": "true"},
+        ),
+        ({"country": 1.0, "verified": 0, "label": 1.0}, {"country": "1", "verified": False, "label": "1"}),
+        ({"amount": "", "country": "", "verified": "", "label": "a"}, {"label": "a"}),
+        ({"tags": ["x", "x", 7], "label": "a"}, {"tags": {"x": 2, "7": "1", "y": 0}, "label": "a"}),
+        ({"text": "x", "label": ""}, {}),
+        (b'\xef\xbb\xbf{"label": "a", "ignored": Infinity}', {"label": "a"}),
+        ({"label": "a", "ignored": ["[" * 500, [{}] * 500]}, {"label": "a"}),
+    ],
+)
+def test_spellings_of_one_event(event, same_as):
+    assert learned(event) == learned(same_as)
+
+
+@pytest.mark.parametrize(
+    ("event", "reason", "cause"),
+    [
+        ({"amount": True}, "wrong_type", "amount: expected a number, got a boolean"),
+        ({"amount": [1]}, "wrong_type", "amount: expected a number, got a list"),
+        ({"amount": "1,5"}, "wrong_type", "amount: expected a number such as"),
+        ({"amount": "inf"}, "out_of_range", "amount"),
+        ({"amount": 10**400}, "out_of_range", "amount"),
+        (b'{"amount": 1e999}', "out_of_range", "amount"),
+        (b'{"amount": -Infinity}', "out_of_range", "amount"),
+        (b'{"amount": ' + b"9" * 5000 + b"}", "out_of_range", "digits"),
+        ({"verified": 2}, "wrong_type", "verified"),
+        ({"text": {}}, "wrong_type", "text"),
+        ({"tags": "a"}, "wrong_type", "tags"),
+        ({"tags": {"a": -1}}, "out_of_range", "tags"),
+        ({"label": ["a"]}, "wrong_type", "label"),
+        ({"label": "a" * 201}, "too_large", "label"),
+        ({"weight": -1}, "out_of_range", "weight"),
+        ({"time": "noon"}, "wrong_type", "time"),
+        (b'{"text": "\\ud83d"}', "not_json", "surrogate"),
+        (b'{"text": "\xff"}', "not_json", "UTF-8"),
+        (b"null", "not_object", "null"),
+    ],
+    ids=lambda value: str(value)[:25],
+)
+def test_a_misfit_rejects_the_whole_event_and_only_it(event, reason, cause):
+    good = events(3)
+    bad = good[0] | event if isinstance(event, dict) else event
+    model, ((given, text),) = learned(good[0], bad, *good[1:], fields={"weight": "weight", "time": "time"})
+    assert (given, model) == (reason, learned(*good)[0]) and cause in text
+
+
+@pytest.mark.parametrize(
+    "time", ["2024-01-01T01:00:00+01:00", "2024-01-01 00:00", 1704067200, "1704067200000", 1704067200e9]
+)
+def test_times(time):
+    learner = Learner(features=FEATURES, fields={"time": "time"})
+    learner.feed([{"time": time, "label": "a"}])
+    assert learner.model.time == 1704067200
+
+
+def test_ids_are_text_and_default_to_where_the_event_was(folder):
+    predictions = folder.replay([{"id": 7.0}, {"id": "007"}, {}], features=FEATURES)
+    assert [each["id"] for each in predictions] == ["7", "007", "events.jsonl:0:3"]
+
+
+def test_nested_paths_and_included_fields(folder):
+    features, output = (
+        {"country": {"kind": "category", "path": "user.country"}},
+        {"include": ["user", "absent"]},
+    )
+    taught = [
+        {"user": {"country": "KR"}, "label": "a"},
+        {"user.country": "BR", "label": "b"},
+        {"user": 3, "label": "a"},
+    ]
+    (prediction,) = folder.replay(
+        [*taught, *taught[1:2], {"user": {"country": "BR"}}], features=features, output=output
+    )
+    assert (prediction["label"], prediction["event"]) == ("b", {"user": {"country": "BR"}, "absent": None})
+
+
+ENVELOPES = {
+    "connect": lambda row: {"schema": {"type": "struct", "fields": []}, "payload": row},
+    "debezium": lambda row: {"schema": {}, "payload": {"before": None, "after": row, "op": "c", "ts_ms": 1}},
+    "cloudevents": lambda row: {
+        "specversion": "1.0",
+        "id": row["id"],
+        "source": "/shop",
+        "type": "order",
+        "data": row,
+    },
+}
+
+
+@pytest.mark.parametrize("name", ENVELOPES)
+def test_the_envelope_examples(folder, name):
+    wrap, config = ENVELOPES[name], ROOT / "config" / "envelopes" / f"{name}.yaml"
+    rows = [{"id": i, "amount": 10**i, "country": "KR", "label": ["ok", "fraud"][i > 1]} for i in range(4)]
+    file = folder.events([*map(wrap, rows), wrap({"id": 9, "amount": 900})])
+    prediction = json.loads(bayesd("replay", "-c", config, file).stdout)
+    assert (prediction["id"], prediction["label"]) == ("9", "fraud")
+
+
+def test_a_debezium_delete_is_skipped_and_a_missing_envelope_is_rejected():
+    root = load_config(ROOT / "config" / "envelopes" / "debezium.yaml").fields.root
+    model, rejects = learned(ENVELOPES["debezium"](None), {"label": "a"}, fields={"root": root})
+    assert (model, [reason for reason, _ in rejects]) == ({}, ["missing_field"])

@@ -1,0 +1,76 @@
+"""What users stored opens in every later release. A sample is never regenerated: a new format gets a new one.
+
+format-1.model is an export, and format-1.topics the messages of a model log and a join topic, after a daemon
+read format-1.jsonl: its first 60 events, then a snapshot, then the rest.
+"""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from bayesd.engine.join.records import decode_record, unpack_pending
+from bayesd.model import codec
+from bayesd.model.model import Model
+from tests.support.generated import FEATURES, expected_statistics, statistics
+from tests.support.offline import Learner, bayesd
+
+HERE = Path(__file__).parent
+FORMATS = range(1, codec.FORMAT + 1)
+
+
+def taught(version):
+    return [json.loads(line) for line in (HERE / f"format-{version}.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_an_exported_model(version):
+    stored = codec.decode_file((HERE / f"format-{version}.model").read_bytes(), "sample")
+    assert statistics(stored) == expected_statistics(taught(version))
+    # Today's tokens, keys and buckets are those that were stored.
+    fresh = Learner(features=FEATURES)
+    fresh.feed(taught(version))
+    assert statistics(Model([stored]).to_delta(), False) == pytest.approx(
+        statistics(fresh.model.to_delta(), False)
+    )
+    assert set(stored.trust.columns) == set(fresh.run.engine.classifier.initial_trust)
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_a_model_log_and_its_join_topic(service, version):
+    stored = msgspec.msgpack.decode((HERE / f"format-{version}.topics").read_bytes())
+    service = service()
+    service.create("model-log", 1, retention_ms=-1)
+    producer, by_offset = (
+        service.producer(),
+        {offset: (value, key) for offset, key, value in stored["model-log"]},
+    )
+    for offset in range(max(by_offset) + 1):  # a filler stands where each transaction marker was
+        producer.produce(service.topic("model-log"), *by_offset.get(offset, (b"", b"filler")))
+    assert not producer.flush(30)
+    assert service.statistics() == expected_statistics(taught(version))
+    records = [decode_record(value) for _, _, value in stored["join"]]
+    held = [
+        unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])
+    ]
+    assert sorted(held) == sorted(each["text"] for each in taught(version))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: b"{}", "isn't a model"),
+        (lambda data: data[:-5], "is damaged"),
+        (lambda data: data[:500] + bytes([data[500] ^ 1]) + data[501:], "is damaged"),
+        (lambda data: data.replace(b"model\n\x01", b"model\n\x63"), "has format 99"),
+    ],
+)
+def test_a_model_file_that_cannot_be_read_says_why(folder, change, message):
+    file = folder.write("model", change((HERE / "format-1.model").read_bytes()))
+    assert (
+        message
+        in bayesd(
+            "model", "inspect", "-c", folder.config(features=FEATURES), "--file", file, fails=True
+        ).stderr
+    )
