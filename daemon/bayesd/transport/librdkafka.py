@@ -1,7 +1,8 @@
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -197,14 +198,15 @@ class Writer:
         self._patience = patience
         self._failures: list[ck.KafkaError] = []
         self._open = False
+        self._calls = 0
         failures = self._failures
         with translated("connecting"):
             self._producer: Any = ck.Producer(
                 settings | {"on_delivery": lambda error, _: failures.append(error)}
             )
         if name := settings.get("transactional.id"):
-            with translated(f"starting transactions as {name}"):
-                self._producer.init_transactions(base.REQUEST_SECONDS)
+            start = partial(self._producer.init_transactions, base.REQUEST_SECONDS)
+            self._bounded(f"starting transactions as {name}", patience, start)
 
     def begin(self) -> None:
         with translated("beginning a transaction"):
@@ -237,18 +239,34 @@ class Writer:
                 raise ck.KafkaException(error)
 
     def commit(self, offsets: Offsets, fence: Any) -> None:
-        with translated("committing"):
+        def finish() -> None:
             self._producer.send_offsets_to_transaction(_listed(offsets), fence, self._patience)
             self._producer.commit_transaction(self._patience)
+
+        self._bounded("committing", self._patience, finish)
         self._open = False
 
     def close(self) -> None:
-        if self._open:
-            with suppress(ck.KafkaException, RuntimeError):
-                self._producer.abort_transaction(2)
-        with suppress(Unavailable, ck.KafkaException, RuntimeError):
-            self._producer.purge(blocking=False)
-            within(2, "closing", self._producer.close)
+        if self._open and not self._calls:
+            with suppress(Unavailable, UserError, RuntimeError):
+                self._bounded("aborting", 2, lambda: self._producer.abort_transaction(1))
+        if not self._calls:  # one that is stuck in a call can only be left; the next writer fences it
+            with suppress(Unavailable, UserError, RuntimeError):
+                self._producer.purge(blocking=False)
+                self._bounded("closing", 2, self._producer.close)
+
+    def _bounded(self, doing: str, seconds: float, call: Callable[[], object]) -> None:
+        """A transactional call whose connection is cut can outlast its own timeout, for ever."""
+
+        def counted() -> None:
+            try:
+                call()
+            finally:
+                self._calls -= 1
+
+        self._calls += 1
+        with translated(doing):
+            within(seconds, doing, counted)
 
 
 def _listed(offsets: Offsets) -> list[ck.TopicPartition]:
