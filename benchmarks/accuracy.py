@@ -43,20 +43,17 @@ def river_set_ups(features, classes):
         if len(classes) > 2:
             return made | {"softmax": Plain(linear_model.SoftmaxRegression(optim.SGD(0.3)), words)}
         for name, read in {"words": words, "characters": _characters}.items():
-            made[f"logistic, {name}"] = Plain(
-                linear_model.LogisticRegression(optim.AdaGrad(0.1)), read, classes
-            )
+            made[f"logistic, {name}"] = Plain(linear_model.LogisticRegression(optim.AdaGrad(0.1)), read, classes)
         return made | {"Naive Bayes, characters": Plain(naive_bayes.MultinomialNB(), _characters)}
     present = lambda event: {name: event[name] for name in features if event[name] is not None}  # noqa: E731
-    one_hot = lambda event: (
-        {name: event[name] for name in numbers} | {f"{n}={event[n]}": 1 for n in categories}
-    )  # noqa: E731
+
+    def one_hot(event):
+        return {name: event[name] for name in numbers} | {f"{n}={event[n]}": 1 for n in categories}
+
     scale = compose.Select(*numbers) | preprocessing.StandardScaler()
     logistic = scale + compose.Discard(*numbers) | linear_model.LogisticRegression()
     made["scaled logistic"] = Plain(logistic, one_hot, classes)
-    return made | {
-        "Hoeffding tree": Plain(tree.HoeffdingTreeClassifier(nominal_attributes=categories), present)
-    }
+    return made | {"Hoeffding tree": Plain(tree.HoeffdingTreeClassifier(nominal_attributes=categories), present)}
 
 
 def _characters(event):
@@ -87,14 +84,10 @@ def held_out_accuracies(bench, name, rows, features):
         "two_replicas": taught,
         "sorted_backlog": sorted(taught, key=lambda row: row["label"]),
     }.items():
-        with bench.service(
-            features=features, kafka={"client": "kafka-python", "session_timeout": "3s"}
-        ) as service:
+        with bench.service(features=features, kafka={"client": "kafka-python", "session_timeout": "3s"}) as service:
             service.create("training", 4)
             replicas = [service.start().ready() for _ in "ab"]
-            eventually(
-                lambda replicas=replicas: all(each.metric("assigned_partitions") == 5 for each in replicas)
-            )
+            eventually(lambda replicas=replicas: all(each.metric("assigned_partitions") == 5 for each in replicas))
             producer = service.producer(transactional_id=service.name)  # so that it all appears at once
             producer.init_transactions(), producer.begin_transaction()
             service.send(backlog, "training", producer)
@@ -113,9 +106,7 @@ def run(bench):
     results = []
     for name in SETS:
         file, rows = bench.data / f"{name}.jsonl.gz", workloads.read_set(bench.data, name)
-        text = bayesd("init", file).stdout + f"model: {{half_life: {HALF_LIVES.get(name)}}}" * (
-            name in HALF_LIVES
-        )
+        text = bayesd("init", file).stdout + f"model: {{half_life: {HALF_LIVES.get(name)}}}" * (name in HALF_LIVES)
         ours = json.loads(
             bayesd("evaluate", "-c", Folder(bench.folder).write("init.yaml", text), file, "--json").stdout
         )
@@ -126,10 +117,6 @@ def run(bench):
             | {"calibration_error": ours["calibration_error_second_half"], "lag": ours["lag"]}
             | {"river_accuracy": max(each[0] for each in theirs.values())}
             | {"river_log_loss": min(each[1] for each in theirs.values())}
-            | (
-                {}
-                if name in HALF_LIVES
-                else held_out_accuracies(bench, name, rows, yaml.safe_load(text)["features"])
-            )
+            | ({} if name in HALF_LIVES else held_out_accuracies(bench, name, rows, yaml.safe_load(text)["features"]))
         )
     return results

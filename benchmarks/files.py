@@ -30,9 +30,7 @@ def run(bench):
                     folder.events(workload.values(size, share)),
                 )
                 start = time.monotonic()
-                subprocess.run(
-                    [sys.executable, "-m", "bayesd", *arguments], stdout=subprocess.DEVNULL, check=True
-                )
+                subprocess.run([sys.executable, "-m", "bayesd", *arguments], stdout=subprocess.DEVNULL, check=True)
                 row[f"seconds for {size:,}"] = time.monotonic() - start
             rows.append(row)
     return rows

@@ -38,11 +38,7 @@ class Bench:
         sections["kafka"] = {"session_timeout": "10s", "client": "librdkafka"} | sections.get("kafka", {})
         with closing(Service(self.address, self.folder, **sections)) as service:
             yield service
-        own = [
-            name
-            for name in service.admin.list_topics(timeout=30).topics
-            if name.startswith(f"{service.name}.")
-        ]
+        own = [name for name in service.admin.list_topics(timeout=30).topics if name.startswith(f"{service.name}.")]
         for done in service.admin.delete_topics(own).values() if own else ():
             done.result()
 
@@ -59,13 +55,7 @@ class Bench:
         (history := self.folder / "history").write_bytes(b"\n".join(workload.values(PEER_HISTORY, 1)))
         with self.service() as service:
             service.create("predictions", PARTITIONS)
-            job = {
-                "peer": name,
-                "client": client,
-                "address": self.address,
-                "name": service.name,
-                "input": topic,
-            }
+            job = {"peer": name, "client": client, "address": self.address, "name": service.name, "input": topic}
             job |= {
                 "features": workload.features,
                 "history": str(history),
@@ -99,9 +89,7 @@ class Bench:
 
         learner = Learner(**{"features": workload.features} | sections)
         learner.feed(list(workload.values(len(workload.rows), 1)), 5000)
-        (path := self.folder / f"{uuid.uuid4()}.model").write_bytes(
-            codec.encode_file(learner.model.to_delta())
-        )
+        (path := self.folder / f"{uuid.uuid4()}.model").write_bytes(codec.encode_file(learner.model.to_delta()))
         return path
 
 
@@ -116,9 +104,7 @@ def fill(service, values, role="events"):
 
 def committed(service, topic):
     with suppress(ck.KafkaException):
-        group = service.admin.list_consumer_group_offsets([ck.ConsumerGroupTopicPartitions(service.name)])[
-            service.name
-        ]
+        group = service.admin.list_consumer_group_offsets([ck.ConsumerGroupTopicPartitions(service.name)])[service.name]
         return sum(max(each.offset, 0) for each in group.result().topic_partitions if each.topic == topic)
     return 0
 

@@ -39,14 +39,8 @@ def run(bench):
             with start(labels={"window": "1d"}) as (service, _):
                 (daemon,) = service.daemons
                 on, peak = timed(daemon, count, partial(daemon.metric, "pending_events"))
-                fill(
-                    service,
-                    (b'{"id":"e%d","label":"late"}' % (i * 7919 % count) for i in range(LABELS)),
-                    "labels",
-                )
-                labels, _ = timed(
-                    daemon, LABELS, partial(daemon.metric, "late_labels_total", result="matched")
-                )
+                fill(service, (b'{"id":"e%d","label":"late"}' % (i * 7919 % count) for i in range(LABELS)), "labels")
+                labels, _ = timed(daemon, LABELS, partial(daemon.metric, "late_labels_total", result="matched"))
                 daemon.stop(signal.SIGKILL)
                 began, heir = time.monotonic(), service.start()
                 heir.wait(lambda heir=heir: heir.metric("ready"), 1800)

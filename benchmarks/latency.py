@@ -14,9 +14,7 @@ WARM_UP_SECONDS = 2
 def latencies(source, service, workload, rate, seconds):
     """In milliseconds. Each event's key is the time when it was sent."""
     producer, topic = source.producer(linger_ms=0, socket_nagle_disable=True), source.topic("events")
-    consumer = ck.Consumer(
-        {"bootstrap.servers": source.address, "group.id": "bench", "socket.nagle.disable": True}
-    )
+    consumer = ck.Consumer({"bootstrap.servers": source.address, "group.id": "bench", "socket.nagle.disable": True})
     consumer.assign([ck.TopicPartition(service.topic("predictions"), each, 0) for each in range(PARTITIONS)])
     total = int(rate * (seconds + WARM_UP_SECONDS))
     values, sent, found = list(workload.values(total, 0)), 0, []

@@ -25,19 +25,14 @@ def by_tenth(bench, count, **kafka):
             daemon, peaks = service.start(), [0.0] * 10
             while (done := daemon.metric("events_total")) < count:
                 assert daemon.process.poll() is None, daemon.log
-                peaks[int(10 * done / count)] = max(
-                    peaks[int(10 * done / count)], resident_mib(daemon.process)
-                )
+                peaks[int(10 * done / count)] = max(peaks[int(10 * done / count)], resident_mib(daemon.process))
                 time.sleep(0.2)
     return {f"MiB, tenth {i}": peak for i, peak in enumerate(peaks, 1)}
 
 
 def run(bench):
     rows = [{"case": f"{EVENTS:,} events, librdkafka"} | by_tenth(bench, EVENTS)]
-    with (
-        closing(Proxies()) as proxies,
-        Kafka(listeners={"SLOW": "PLAINTEXT"}, advertise=proxies.before) as kafka,
-    ):
+    with closing(Proxies()) as proxies, Kafka(listeners={"SLOW": "PLAINTEXT"}, advertise=proxies.before) as kafka:
         proxies.delay = 0.03
         for client in ("librdkafka", "kafka-python"):
             found = by_tenth(

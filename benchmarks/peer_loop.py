@@ -22,10 +22,7 @@ def main(job):
     gc.set_threshold(200_000)  # as the daemon does
 
     client = Cluster(Kafka(bootstrap_servers=job["address"], client=job["client"])).client(job["name"])
-    writer, member = (
-        client.writer(WriterLimits(500_000, 1_000_000), job["name"]),
-        client.member([job["input"]]),
-    )
+    writer, member = (client.writer(WriterLimits(500_000, 1_000_000), job["name"]), client.member([job["input"]]))
     while not member.assignment:
         member.poll(0.1, 1)
     member.read(dict.fromkeys(member.assignment.partitions, 0))

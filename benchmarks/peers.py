@@ -18,9 +18,7 @@ WORD = r"\w+"
 
 def prediction(event, probabilities):
     """`probabilities` has the most probable first."""
-    return orjson.dumps(
-        {"id": event["id"], "label": next(iter(probabilities), None), "probabilities": probabilities}
-    )
+    return orjson.dumps({"id": event["id"], "label": next(iter(probabilities), None), "probabilities": probabilities})
 
 
 def split(features):
@@ -53,9 +51,7 @@ class EventByEvent:
                 self.learn(x, event["label"])
             else:
                 replies.append(
-                    prediction(
-                        event, dict(sorted(probabilities.items(), key=itemgetter(1), reverse=True)[:TOP])
-                    )
+                    prediction(event, dict(sorted(probabilities.items(), key=itemgetter(1), reverse=True)[:TOP]))
                 )
         return replies
 
@@ -98,9 +94,7 @@ class VowpalWabbit(EventByEvent):
         self._classes, self._binary = classes, len(classes) == 2
         reduction = "--link logistic" if self._binary else f"--oaa {len(classes)} --probabilities"
         self._model = Workspace(f"--quiet --loss_function logistic -b {bits + 2} {reduction}")
-        self._targets = dict(
-            zip(classes, ["-1", "1"] if self._binary else map(str, range(1, len(classes) + 1)))
-        )
+        self._targets = dict(zip(classes, ["-1", "1"] if self._binary else map(str, range(1, len(classes) + 1))))
 
     def handle(self, values):
         replies = []
@@ -110,9 +104,7 @@ class VowpalWabbit(EventByEvent):
                 self._model.learn(self._targets[event["label"]] + line)  # it scores as part of learning
             else:
                 p = self._model.predict(line)
-                ranked = sorted(
-                    zip(self._classes, (1 - p, p) if self._binary else p), key=itemgetter(1), reverse=True
-                )
+                ranked = sorted(zip(self._classes, (1 - p, p) if self._binary else p), key=itemgetter(1), reverse=True)
                 replies.append(prediction(event, dict(ranked[:TOP])))
         return replies
 
@@ -130,9 +122,7 @@ class ScikitLearn:
         self._positions = {name: i for i, name in enumerate(classes)}
         numbers, categories = split(features)
         if "text" in features:
-            words = HashingVectorizer(
-                n_features=1 << bits, token_pattern=WORD, alternate_sign=False, norm=None
-            )
+            words = HashingVectorizer(n_features=1 << bits, token_pattern=WORD, alternate_sign=False, norm=None)
             self._parts.append(
                 (naive_bayes.MultinomialNB(), lambda events: words.transform(map(itemgetter("text"), events)))
             )

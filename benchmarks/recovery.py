@@ -59,9 +59,7 @@ def tailing(bench, name, learners):
 
 
 def run(bench):
-    workload = workloads.Workload(
-        "", workloads.texts(1_000_000, 40, 20, 250_000, zipf=False), workloads.TEXT, True
-    )
+    workload = workloads.Workload("", workloads.texts(1_000_000, 40, 20, 250_000, zipf=False), workloads.TEXT, True)
     found = {
         f"{client}: {what}": value
         for client in ("kafka-python", "librdkafka")

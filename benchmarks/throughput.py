@@ -15,9 +15,7 @@ PEERS = ("river", "scikit-learn", "vowpal-wabbit")
 
 
 def contenders(bench, workload, topic, predicts):
-    same_tokens = (
-        {"features": {"text": {"kind": "text", "ngrams": 1, "characters": False}}} if workload.is_text else {}
-    )
+    same_tokens = {"features": {"text": {"kind": "text", "ngrams": 1, "characters": False}}} if workload.is_text else {}
     textbook, weighted = bench.trained(workload, model=TEXTBOOK), bench.trained(workload)
     daemon = partial(bench.daemon, workload, topic)
     made = {
@@ -26,15 +24,11 @@ def contenders(bench, workload, topic, predicts):
         "bayesd weighted": partial(daemon, weighted),
     }
     if workload.is_text:
-        made["bayesd weighted, words"] = partial(
-            daemon, bench.trained(workload, **same_tokens), **same_tokens
-        )
+        made["bayesd weighted, words"] = partial(daemon, bench.trained(workload, **same_tokens), **same_tokens)
     for name in PEERS[: 2 + workload.is_text]:
         made[name] = partial(bench.peer, name, "librdkafka", workload, topic)
     if predicts and workload.name in ("numbers", "text"):
-        made["bayesd at_least_once"] = partial(
-            daemon, textbook, model=TEXTBOOK, kafka={"guarantee": "at_least_once"}
-        )
+        made["bayesd at_least_once"] = partial(daemon, textbook, model=TEXTBOOK, kafka={"guarantee": "at_least_once"})
         made["bare"] = partial(bench.peer, "bare", "librdkafka", workload, topic)
         made["bare kafka-python"] = partial(bench.peer, "bare", "kafka-python", workload, topic)
     return made
@@ -54,9 +48,7 @@ def run(bench, names, rounds, seconds, only):
                     with starters[contender]() as (service, process):
                         rates[contender].append(measure(service, process, topic, total, seconds))
                     print(f"{name} {mode}, {contender}: {rates[contender][-1][0]:,.0f}/s", file=sys.stderr)
-            medians = {
-                contender: Rate(*map(statistics.median, zip(*each))) for contender, each in rates.items()
-            }
+            medians = {contender: Rate(*map(statistics.median, zip(*each))) for contender, each in rates.items()}
             fastest_peer = max((medians[peer][0] for peer in PEERS if peer in medians), default=None)
             rows += [
                 {"workload": name + " (generated)" * workload.generated, "mode": mode, "contender": contender}

@@ -14,24 +14,11 @@ def run(bench):
         for mode, share in {"predict": 0, "learn": 1}.items():
             with bench.filled(workloads.Workload("", rows, {}, True).values(EVENTS, share)) as source:
                 for distribution in ("multinomial", "complement", "bernoulli"):
-                    features, model = (
-                        {"text": {"kind": "text", "distribution": distribution}},
-                        {"method": "textbook"},
-                    )
+                    features, model = ({"text": {"kind": "text", "distribution": distribution}}, {"method": "textbook"})
                     workload, topic = workloads.Workload("", rows, features, True), source.topic("events")
-                    with bench.daemon(
-                        workload, topic, bench.trained(workload, model=model), model=model
-                    ) as started:
-                        costs.setdefault((distribution, mode), []).append(
-                            measure(*started, topic, EVENTS, 1.5)[1]
-                        )
+                    with bench.daemon(workload, topic, bench.trained(workload, model=model), model=model) as started:
+                        costs.setdefault((distribution, mode), []).append(measure(*started, topic, EVENTS, 1.5)[1])
     return [
-        {
-            "distribution": distribution,
-            "mode": mode,
-            "thousand_us": small,
-            "million_us": large,
-            "ratio": large / small,
-        }
+        {"distribution": distribution, "mode": mode, "thousand_us": small, "million_us": large, "ratio": large / small}
         for (distribution, mode), (small, large) in costs.items()
     ]

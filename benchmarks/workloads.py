@@ -28,9 +28,7 @@ class Workload:
         """`count` messages that go round the rows, each with an id of its own."""
         every = round(1 / labeled_share) if labeled_share else 0
         kept = lambda i, key: key != "id" and (key != "label" or (every and i % every == 0))  # noqa: E731
-        tails = [
-            orjson.dumps({k: v for k, v in row.items() if kept(i, k)})[1:] for i, row in enumerate(self.rows)
-        ]
+        tails = [orjson.dumps({k: v for k, v in row.items() if kept(i, k)})[1:] for i, row in enumerate(self.rows)]
         return (b'{"id":"e%d",%b' % pair for pair in enumerate(islice(cycle(tails), count)))
 
 
@@ -49,10 +47,7 @@ def texts(vocabulary, words, classes, count=DISTINCT_EVENTS, zipf=True, seed=0):
     ranks = draw.random((count, words))
     ranks = (vocabulary**ranks if zipf else vocabulary * ranks).astype(int)
     ranks = np.where(draw.random(ranks.shape) < 0.3, (ranks + 7 * labels[:, None]) % vocabulary, ranks)
-    return [
-        {"text": " ".join(map("w{:05x}".format, row)), "label": f"c{y}"}
-        for row, y in zip(ranks.tolist(), labels)
-    ]
+    return [{"text": " ".join(map("w{:05x}".format, row)), "label": f"c{y}"} for row, y in zip(ranks.tolist(), labels)]
 
 
 def mixed():
@@ -67,10 +62,7 @@ SOURCES = {
     "text": ("sms_spam", lambda: texts(9000, 16, 2)),
     "mix": ("sms_spam", lambda: texts(9000, 16, 2)),
     "text77": ("banking77", lambda: texts(2500, 12, 77)),
-    "korean": (
-        "nsmc",
-        lambda: [row | {"text": row["text"].replace("w0", "영화")} for row in texts(50_000, 8, 2)],
-    ),
+    "korean": ("nsmc", lambda: [row | {"text": row["text"].replace("w0", "영화")} for row in texts(50_000, 8, 2)]),
     "long": (None, lambda: texts(50_000, 500, 2, 3000)),
     "million": (None, lambda: texts(1_000_000, 40, 2, 150_000, zipf=False)),
 }
@@ -82,14 +74,9 @@ def read_set(folder, name):
 
 
 def features_of(rows):
-    kinds = {
-        key: "category" if isinstance(value, str | bool | None) else "number"
-        for key, value in rows[0].items()
-    }
+    kinds = {key: "category" if isinstance(value, str | bool | None) else "number" for key, value in rows[0].items()}
     return (
-        TEXT
-        if "text" in kinds
-        else {key: {"kind": kind} for key, kind in kinds.items() if key not in ("id", "label")}
+        TEXT if "text" in kinds else {key: {"kind": kind} for key, kind in kinds.items() if key not in ("id", "label")}
     )
 
 

@@ -31,9 +31,7 @@ def pytest_addoption(parser):
 def require():
     def check(*tools):
         if missing := [INSTALL[tool] for tool in tools if not shutil.which(tool)]:
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-                f"install {' and '.join(missing)}"
-            )
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"install {' and '.join(missing)}")
 
     return check
 

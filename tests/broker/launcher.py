@@ -50,9 +50,7 @@ def classpath():
 class Kafka:
     """With several brokers the controller is a node of its own, so that any broker can be lost."""
 
-    def __init__(
-        self, brokers=1, port=None, settings=None, listeners=None, advertise=lambda name, address: address
-    ):
+    def __init__(self, brokers=1, port=None, settings=None, listeners=None, advertise=lambda name, address: address):
         """`listeners` maps further listeners' names to their security protocols; `advertise` can put a proxy first."""
         self.ports = [port or free_port(), *(free_port() for _ in range(brokers - 1))]
         self.address = ",".join(f"127.0.0.1:{each}" for each in self.ports)
@@ -92,9 +90,7 @@ class Kafka:
                 "broker.session.timeout.ms": 4000,
                 "broker.heartbeat.interval.ms": 500,
             } | (settings or {})
-            self._properties(node).write_text(
-                "".join(f"{key}={value}\n" for key, value in properties.items())
-            )
+            self._properties(node).write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
 
     def __enter__(self):
         cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
@@ -150,7 +146,5 @@ if __name__ == "__main__":
         sys.exit("Apache Kafka needs Java 17 or later, and Maven to fetch it. Install them first.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Kafka(port=int(sys.argv[1]) if sys.argv[1:] else 9092) as kafka:
-        print(
-            f"Apache Kafka is listening on {kafka.address}. Ctrl-C stops it and deletes its data.", flush=True
-        )
+        print(f"Apache Kafka is listening on {kafka.address}. Ctrl-C stops it and deletes its data.", flush=True)
         kafka.processes[0].wait()

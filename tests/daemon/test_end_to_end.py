@@ -68,12 +68,7 @@ def test_a_prediction_keeps_the_key_and_trace_headers(service_anywhere, client):
     service.send([{"text": "hello"}], key=b"account-7", headers=headers, partition=2)
     (message,) = service.await_messages("predictions", 1)
     assert (message.key(), message.headers()) == (b"account-7", headers[:1])
-    expected = {
-        "id": f"{service.name}.events:2:0",
-        "label": None,
-        "reason": "too_few_classes",
-        "probabilities": {},
-    }
+    expected = {"id": f"{service.name}.events:2:0", "label": None, "reason": "too_few_classes", "probabilities": {}}
     assert json.loads(message.value()) == expected | {"model_version": 0}
 
 
@@ -93,10 +88,7 @@ def test_aborted_input_is_neither_learned_nor_predicted(service, client):
     producer = service.producer(transactional_id=f"upstream-{service.name}")
     producer.init_transactions()
     kept = events(100, seed=1, labeled=0.5)
-    for some, end in (
-        (events(100, labeled=0.5), producer.abort_transaction),
-        (kept, producer.commit_transaction),
-    ):
+    for some, end in ((events(100, labeled=0.5), producer.abort_transaction), (kept, producer.commit_transaction)):
         producer.begin_transaction()
         service.send(some, producer=producer)
         end()
@@ -168,12 +160,7 @@ def test_an_idle_daemon_writes_nothing(service, client):
 def test_with_the_broker_down_it_waits_and_says_so(service_at):
     daemon = service_at(f"127.0.0.1:{free_port()}").start("--log-format", "json")
     daemon.says("nothing accepts connections")
-    assert [daemon.get(path)[0] for path in ("/-/healthy", "/-/ready", "/metrics", "/")] == [
-        200,
-        503,
-        200,
-        404,
-    ]
+    assert [daemon.get(path)[0] for path in ("/-/healthy", "/-/ready", "/metrics", "/")] == [200, 503, 200, 404]
     assert json.loads(daemon.log.splitlines()[-1])["level"] == "warning"
     daemon.stop()
 
@@ -200,6 +187,4 @@ def test_sighup_reloads_decisions_and_an_invalid_config_changes_nothing(service)
         daemon.says(outcome)
     eventually(lambda: daemon.metric("config_last_reload_successful") == 0)
     service.send(events(20, labeled=0))
-    assert {(each["label"], len(each["probabilities"])) for each in service.predictions(20)} == {
-        ("review", 1)
-    }
+    assert {(each["label"], len(each["probabilities"])) for each in service.predictions(20)} == {("review", 1)}

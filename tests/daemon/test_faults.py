@@ -25,10 +25,7 @@ FAULTS = ["kill", "zombie", "leave", "cut", "kill", "lose_leader", "join", "rest
 @pytest.fixture(scope="module")
 def cluster(require):
     require("java", "mvn")
-    with (
-        closing(Proxies()) as proxies,
-        Kafka(3, listeners={"CUT": "PLAINTEXT"}, advertise=proxies.before) as kafka,
-    ):
+    with closing(Proxies()) as proxies, Kafka(3, listeners={"CUT": "PLAINTEXT"}, advertise=proxies.before) as kafka:
         yield kafka, proxies
 
 
@@ -43,9 +40,7 @@ class Traffic(threading.Thread):
         while not self.done.wait(0.05):
             for _ in range(EVENTS_A_SECOND // 20):
                 self.sent.append(event(self._draw, f"e{len(self.sent)}", self._draw.random() < 0.5))
-                producer.produce(
-                    self._service.topic("events"), as_bytes(self.sent[-1]), on_delivery=self._note
-                )
+                producer.produce(self._service.topic("events"), as_bytes(self.sent[-1]), on_delivery=self._note)
             producer.poll(0)
         self.failures += [producer] * producer.flush(120)
 
@@ -57,24 +52,18 @@ class Faults:
     def __init__(self, service, kafka, proxies, draw):
         self.service, self.kafka, self.proxies, self.draw = service, kafka, proxies, draw
         self.orders = service.folder / "sabotage"
-        self.steps = (
-            saboteur.STEPS if service.sections["kafka"]["guarantee"] == "exactly_once" else saboteur.STEPS[:4]
-        )
+        self.steps = saboteur.STEPS if service.sections["kafka"]["guarantee"] == "exactly_once" else saboteur.STEPS[:4]
         self.replicas = [self.start() for _ in range(3)]
 
     def start(self):
-        return self.service.start(
-            program=[saboteur.__file__], env=os.environ | {"SABOTAGE": str(self.orders)}
-        )
+        return self.service.start(program=[saboteur.__file__], env=os.environ | {"SABOTAGE": str(self.orders)})
 
     def sabotage(self, how):
         victim = self.replicas.pop(self.draw.randrange(len(self.replicas))).ready()
         self.orders.write_text(f"{how.name} {self.draw.choice(self.steps)}")
         process = psutil.Process(victim.process.pid)
         process.send_signal(signal.SIGUSR1)
-        eventually(
-            lambda: process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED), 120, lambda: victim.log
-        )
+        eventually(lambda: process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED), 120, lambda: victim.log)
         return victim
 
     def kill(self):
@@ -119,9 +108,7 @@ class Faults:
         eventually(in_sync, 120)
 
     def _log_partition(self):
-        return (
-            self.service.admin.list_topics(timeout=30).topics[self.service.topic("model-log")].partitions[0]
-        )
+        return self.service.admin.list_topics(timeout=30).topics[self.service.topic("model-log")].partitions[0]
 
 
 @pytest.mark.timeout(3600)
@@ -155,17 +142,13 @@ def test_no_fault_loses_or_repeats_an_event(cluster, service_at, request, client
     asked = {each["id"] for each in traffic.sent if "label" not in each}
     for replica in faults.replicas:
         replica.has_learned(len(traffic.sent) - len(asked))
-        replica.wait(
-            lambda replica=replica: replica.metric("ready") and not replica.metric("consumer_lag_records")
-        )
+        replica.wait(lambda replica=replica: replica.metric("ready") and not replica.metric("consumer_lag_records"))
     assert len({replica.metric("model_version") for replica in faults.replicas}) == 1
     predicted = Counter(
         json.loads(message.value())["id"] for message in service.await_messages("predictions", len(asked))
     )
     repeats = predicted.total() - len(predicted)
-    print(
-        f"\n{client} {guarantee}: {dict(Counter(plan))}, {len(traffic.sent)} events, {repeats} repeated predictions"
-    )
+    print(f"\n{client} {guarantee}: {dict(Counter(plan))}, {len(traffic.sent)} events, {repeats} repeated predictions")
     assert predicted.keys() == asked
     assert repeats == 0 or guarantee == "at_least_once"
     assert service.statistics() == expected_statistics(traffic.sent)

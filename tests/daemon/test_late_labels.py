@@ -19,9 +19,7 @@ def test_a_shuffled_story_with_kills_and_a_second_replica(service, client):
     for part in range(parts):
         for line in lines[part * len(lines) // parts : (part + 1) * len(lines) // parts]:
             if "text" in line:
-                java.produce(
-                    service.topic("events"), as_bytes(line), line["id"] if line["verified"] else None
-                )
+                java.produce(service.topic("events"), as_bytes(line), line["id"] if line["verified"] else None)
             else:
                 rdkafka.produce(service.topic("labels"), as_bytes(line), line["id"])
         assert not java.flush(30) and not rdkafka.flush(30)
@@ -37,9 +35,7 @@ def test_a_shuffled_story_with_kills_and_a_second_replica(service, client):
     time.sleep(2.5)  # the lag is measured every two seconds
     daemon.wait(lambda: daemon.metric("consumer_lag_records") + second.metric("consumer_lag_records") == 0)
     model = service.model()
-    assert statistics(model) == expected_statistics(
-        final, lambda each: 0.5 ** ((model.time - each["time"]) / 3600)
-    )
+    assert statistics(model) == expected_statistics(final, lambda each: 0.5 ** ((model.time - each["time"]) / 3600))
     assert not service.read("dead-letters")
 
 
@@ -49,8 +45,7 @@ def test_windows_close_with_the_default_and_stray_labels_become_dead_letters(ser
     sent = events(100, labeled=0)
     service.send(sent)
     service.send(
-        [*({"id": each["id"], "label": "fraud"} for each in sent[:10]), {"id": "nobody", "label": "fraud"}],
-        "labels",
+        [*({"id": each["id"], "label": "fraud"} for each in sent[:10]), {"id": "nobody", "label": "fraud"}], "labels"
     )
     daemon.has_learned(100)
     (letter,) = service.await_messages("dead-letters", 1)
@@ -70,9 +65,7 @@ def test_a_backlog_older_than_the_window_still_meets_its_labels(service, client)
     sent, long_ago = events(20_000, labeled=0), int(time.time() - 7200) * 1000
     service.send(sent, timestamp=long_ago)
     service.send(
-        [{"id": each["id"], "label": "fraud"} for each in sent[::-1][:15_000]],
-        "labels",
-        timestamp=long_ago + 30_000,
+        [{"id": each["id"], "label": "fraud"} for each in sent[::-1][:15_000]], "labels", timestamp=long_ago + 30_000
     )
     service.start().has_learned(20_000)
     assert dict(zip((model := service.model()).classes, model.weights)) == {"fraud": 15_000, "ok": 5000}

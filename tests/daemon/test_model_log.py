@@ -46,9 +46,7 @@ def test_trimming_keeps_the_model_whole(service, client):
 
 def test_torn_and_corrupt_snapshots_and_stray_messages_are_passed_over(service):
     service = service()
-    service.create(
-        "model-log", 1, retention_ms=-1, max_message_bytes=3000
-    )  # every record takes several chunks
+    service.create("model-log", 1, retention_ms=-1, max_message_bytes=3000)  # every record takes several chunks
     daemon = service.start().ready()
     sent = teach(service, daemon, events(500))
     daemon.stop()
@@ -113,9 +111,7 @@ def test_rollback_while_replicas_run(service, client, tmp_path):
     second.wait(lambda: second.metric("model_classes") == 3)
     good += teach(service, second, events(50, seed=2))
     assert service.statistics() == expected_statistics(good)
-    assert json.loads(service.command("model", "inspect", "--json").stdout)["version"] == second.metric(
-        "model_version"
-    )
+    assert json.loads(service.command("model", "inspect", "--json").stdout)["version"] == second.metric("model_version")
 
 
 def test_a_warm_start_from_a_backtest(service, tmp_path):
@@ -154,12 +150,7 @@ def test_a_rolling_config_change_keeps_the_model(service):
         ([15, (10, 20), (20, 30)], 30, [True, True, True]),
         ([0, (10, 20), (20, 30)], 0, [True, True, True]),
     ],
-    ids=[
-        "a duplicate",
-        "a seek races a commit",
-        "the commit overtakes the seek",
-        "a rewind races two commits",
-    ],
+    ids=["a duplicate", "a seek races a commit", "the commit overtakes the seek", "a rewind races two commits"],
 )
 def test_the_ledger(records, cursor, accepted):
     ledger = Ledger()

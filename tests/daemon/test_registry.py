@@ -16,19 +16,9 @@ from tests.support.generated import events, expected_statistics
 from tests.support.service import error_headers
 
 DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}
-FIELDS = {
-    "id": "string",
-    "text": "string",
-    "amount": ["null", DECIMAL],
-    "country": "string",
-    "verified": "boolean",
-}
+FIELDS = {"id": "string", "text": "string", "amount": ["null", DECIMAL], "country": "string", "verified": "boolean"}
 FIELDS |= {"tags": {"type": "array", "items": "string"}, "label": "string"}
-AVRO = {
-    "type": "record",
-    "name": "Event",
-    "fields": [{"name": name, "type": kind} for name, kind in FIELDS.items()],
-}
+AVRO = {"type": "record", "name": "Event", "fields": [{"name": name, "type": kind} for name, kind in FIELDS.items()]}
 
 
 class Registry(BaseHTTPRequestHandler):
@@ -43,9 +33,7 @@ class Registry(BaseHTTPRequestHandler):
         if self.server.down:
             self.answer(404, {"message": "a proxy's page"})
         else:
-            self.answer(
-                *((200, schema) if schema else (404, {"error_code": 40403, "message": "Schema not found"}))
-            )
+            self.answer(*((200, schema) if schema else (404, {"error_code": 40403, "message": "Schema not found"})))
 
     def answer(self, status, body):
         self.send_response(status)
@@ -84,7 +72,5 @@ def test_avro_and_json_schema_events_outlast_an_outage(service, registry):
     registry.down = False
     daemon.has_learned(30)
     assert service.statistics() == expected_statistics(sent)
-    causes = {
-        error_headers(letter)["exception.message"] for letter in service.await_messages("dead-letters", 2)
-    }
+    causes = {error_headers(letter)["exception.message"] for letter in service.await_messages("dead-letters", 2)}
     assert causes == {"the registry has no schema 99", "doesn't match Avro schema 1"}

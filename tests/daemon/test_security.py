@@ -23,16 +23,11 @@ LEAST_ACLS = [
 def secured(require, tmp_path_factory):
     require("java", "mvn")
     folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
-    server, user = (
-        authority.issue_cert("127.0.0.1"),
-        authority.issue_cert("bayesd.test", common_name="bayesd"),
-    )
+    server, user = (authority.issue_cert("127.0.0.1"), authority.issue_cert("bayesd.test", common_name="bayesd"))
     authority.cert_pem.write_to_path(folder / "ca.pem")
     user.cert_chain_pems[0].write_to_path(folder / "user.pem")
     user.private_key_pem.write_to_path(folder / "user.key")
-    (folder / "server.pem").write_bytes(
-        _pkcs8(server.private_key_pem.bytes()) + server.cert_chain_pems[0].bytes()
-    )
+    (folder / "server.pem").write_bytes(_pkcs8(server.private_key_pem.bytes()) + server.cert_chain_pems[0].bytes())
     (folder / "password").write_text(PASSWORD + "\n")
     login = "listener.name.login.{}.sasl.jaas.config"
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
@@ -67,9 +62,7 @@ def secured(require, tmp_path_factory):
 def _pkcs8(pem):
     from cryptography.hazmat.primitives import serialization as s
 
-    return s.load_pem_private_key(pem, None).private_bytes(
-        s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption()
-    )
+    return s.load_pem_private_key(pem, None).private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption())
 
 
 def ways_in(kafka):
@@ -79,9 +72,7 @@ def ways_in(kafka):
     for mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
         sasl = {"mechanism": mechanism, "username": "bayesd", "password_file": str(kafka.files / "password")}
         ways[mechanism] = "LOGIN", {"tls": tls, "sasl": sasl}
-    return {
-        way: settings | {"bootstrap_servers": kafka.listeners[name]} for way, (name, settings) in ways.items()
-    }
+    return {way: settings | {"bootstrap_servers": kafka.listeners[name]} for way, (name, settings) in ways.items()}
 
 
 def grant(service, without=None):
@@ -99,9 +90,7 @@ def grant(service, without=None):
 
 @pytest.mark.parametrize("way", ["tls", "mutual", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_it_works_with_the_least_acls(secured, service_at, client, way):
-    service = service_at(
-        secured.address, kafka=ways_in(secured)[way] | {"client": client}, labels={"window": "1h"}
-    )
+    service = service_at(secured.address, kafka=ways_in(secured)[way] | {"client": client}, labels={"window": "1h"})
     grant(service)
     daemon = service.start().ready()
     service.send(sent := events(40, labeled=0.5))
@@ -147,17 +136,12 @@ def first_day_failures(kafka):
 @pytest.mark.parametrize("case", range(9))
 def test_check_names_the_cause_of_a_failed_connection(secured, service_at, case):
     message, settings = list(first_day_failures(secured).items())[case]
-    assert (
-        message
-        in service_at(secured.address, kafka=settings).command("check", "--connect", fails=True).stderr
-    )
+    assert message in service_at(secured.address, kafka=settings).command("check", "--connect", fails=True).stderr
 
 
 def test_check_compares_the_config_with_recent_events(service):
     service = service()
-    assert b"will be created" in service.command("check", "--connect").stdout and not service.partitions(
-        "events"
-    )
+    assert b"will be created" in service.command("check", "--connect").stdout and not service.partitions("events")
     service.create("events")
     service.send([{"payload": each} for each in events(10)])
     assert "They have: payload" in service.command("check", "--connect", fails=True).stderr

@@ -11,9 +11,7 @@ from tests.support.service import error_headers
 
 
 def test_a_named_input_must_exist(service):
-    assert (
-        "the input topic tikcets doesn't exist" in service(topics={"events": ["tikcets"]}).start().failure()
-    )
+    assert "the input topic tikcets doesn't exist" in service(topics={"events": ["tikcets"]}).start().failure()
 
 
 def test_a_model_log_that_kafka_could_trim_is_refused(service):
@@ -25,9 +23,7 @@ def test_a_model_log_that_kafka_could_trim_is_refused(service):
 def test_added_partitions_are_read_from_their_start(service, client):
     service = service(kafka={"client": client, "start": "latest"})
     service.start().ready()
-    service.admin.create_partitions([NewPartitions(service.topic("events"), 8)])[
-        service.topic("events")
-    ].result()
+    service.admin.create_partitions([NewPartitions(service.topic("events"), 8)])[service.topic("events")].result()
     service.daemons[0].wait(lambda: len(service.partitions("events")) == 8)
     service.send(sent := events(20, labeled=0), partition=7)
     service.assert_exactly_once(sent)

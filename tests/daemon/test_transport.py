@@ -47,9 +47,7 @@ def given(service, client):
 
 def test_a_message_comes_back_as_it_was_sent(given):
     writer = given.own(given.client.writer(LIMITS))
-    writer.send(
-        given.topic, [b"v", None], [None, b"k"], [[("h", b"1"), ("h", b"2")], None], 0, 1_798_000_000_000
-    )
+    writer.send(given.topic, [b"v", None], [None, b"k"], [[("h", b"1"), ("h", b"2")], None], 0, 1_798_000_000_000)
     writer.flush()
     first, second = given.committed()
     assert first == (given.topic, 0, 0, 1_798_000_000_000, None, b"v", [("h", b"1"), ("h", b"2")])
@@ -62,9 +60,7 @@ def test_keys_go_where_javas_partitioner_puts_them(given):
     writer.send(given.service.topic("keyed"), keys, keys)
     writer.flush()
     for key in keys:
-        given.service.send(
-            [b"java"], "keyed", producer=given.service.producer(partitioner="murmur2"), key=key
-        )
+        given.service.send([b"java"], "keyed", producer=given.service.producer(partitioner="murmur2"), key=key)
     assert len({(message.key(), message.partition()) for message in given.service.read("keyed")}) == 30
 
 

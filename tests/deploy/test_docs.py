@@ -25,9 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def first_column(page, heading):
     section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return {
-        name for cell in re.findall(r"^\| (`.*?) \|", section, re.M) for name in re.findall(r"`(.*?)`", cell)
-    }
+    return {name for cell in re.findall(r"^\| (`.*?) \|", section, re.M) for name in re.findall(r"`(.*?)`", cell)}
 
 
 def keys(section, prefix=""):
@@ -49,11 +47,7 @@ def test_every_config_key_is_in_the_reference():
 
 def test_every_metric_and_dead_letter_reason_is_in_the_reference():
     families = State(parse_config("name: a\nfeatures: {x: {kind: text}}")).metrics.registry.collect()
-    names = {
-        each.name + "_total" * (each.type == "counter")
-        for each in families
-        if each.name.startswith("bayesd_")
-    }
+    names = {each.name + "_total" * (each.type == "counter") for each in families if each.name.startswith("bayesd_")}
     assert {f"bayesd_{name}" for name in first_column("operations.md", "Metrics")} == names
     assert first_column("events.md", "Dead letters") == set(REASONS)
 
@@ -63,9 +57,7 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
-        assert not anchor or re.search(f"^#+ {anchor.replace('-', ' ')}$", target.read_text(), re.M | re.I), (
-            anchor
-        )
+        assert not anchor or re.search(f"^#+ {anchor.replace('-', ' ')}$", target.read_text(), re.M | re.I), anchor
     for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S):
         parse_config(block)
 
@@ -74,18 +66,10 @@ def test_the_tutorial(require, kafka, tmp_path):
     require("kcat", "curl")
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S))
     listen = f"127.0.0.1:{free_port()}"  # in case a daemon of the reader's own has the default port
-    script = script.replace("127.0.0.1:9464", listen).replace(
-        "'labels:", f'\'http: {{listen: "{listen}"}}\nlabels:'
-    )
+    script = script.replace("127.0.0.1:9464", listen).replace("'labels:", f'\'http: {{listen: "{listen}"}}\nlabels:')
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": kafka.address, "PATH": path}
-    options = {
-        "cwd": tmp_path,
-        "env": environment,
-        "stdout": subprocess.PIPE,
-        "text": True,
-        "start_new_session": True,
-    }
+    options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(["bash", "-ec", script], **options) as shell:
         try:
             output = shell.communicate(timeout=120)[0]

@@ -29,9 +29,7 @@ def test_the_configs_are_valid(path):
 
 def test_compose_publishes_on_loopback_only():
     services = yaml.safe_load((DEPLOY / "compose" / "compose.yaml").read_text())["services"].values()
-    assert {port.partition(":")[0] for service in services for port in service.get("ports", [])} == {
-        "127.0.0.1"
-    }
+    assert {port.partition(":")[0] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
 
 
 def test_kustomize_builds_with_every_component(tmp_path):
@@ -44,9 +42,7 @@ def test_kustomize_builds_with_every_component(tmp_path):
 
 def test_the_systemd_unit_verifies(tmp_path):
     unit = (DEPLOY / "systemd" / "bayesd@.service").read_text()
-    (tmp_path / "bayesd@spam.service").write_text(
-        unit.replace("/opt/bayesd/bin", str(Path(sys.executable).parent))
-    )
+    (tmp_path / "bayesd@spam.service").write_text(unit.replace("/opt/bayesd/bin", str(Path(sys.executable).parent)))
     assert run("systemd-analyze", "verify", tmp_path / "bayesd@spam.service") == ""
 
 

@@ -42,10 +42,7 @@ def test_every_query_finds_data(require, service, tmp_path):
     sections = yaml.safe_load((DEPLOY / "compose" / "bayesd.yaml").read_text())
     service, port = service(**sections | {"kafka": {}}), free_port()
     replicas = [service.start().ready(), service.start().ready()]
-    scraping = {
-        "job_name": "bayesd",
-        "static_configs": [{"targets": [f"127.0.0.1:{r.port}" for r in replicas]}],
-    }
+    scraping = {"job_name": "bayesd", "static_configs": [{"targets": [f"127.0.0.1:{r.port}" for r in replicas]}]}
     (tmp_path / "prometheus.yaml").write_text(
         yaml.safe_dump({"global": {"scrape_interval": "1s"}, "scrape_configs": [scraping]})
     )
@@ -57,15 +54,7 @@ def test_every_query_finds_data(require, service, tmp_path):
                 "--storage.tsdb.path=data",
                 f"--web.listen-address=127.0.0.1:{port}",
             ],
-            [
-                sys.executable,
-                "-m",
-                "bayesd",
-                "demo",
-                "--keep-running",
-                "--bootstrap-servers",
-                service.address,
-            ],
+            [sys.executable, "-m", "bayesd", "demo", "--keep-running", "--bootstrap-servers", service.address],
         ):
             running.callback(running.enter_context(subprocess.Popen(command, cwd=tmp_path)).terminate)
         queries = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
@@ -78,6 +67,4 @@ def test_every_query_finds_data(require, service, tmp_path):
         for rule in RULES:
             assert query(port, rule["expr"]) is not None
             assert not [name for name in re.findall(r"bayesd_\w+", rule["expr"]) if not query(port, name)]
-    subprocess.run(
-        ["promtool", "check", "metrics"], input=replicas[0].get("/metrics")[1], text=True, check=True
-    )
+    subprocess.run(["promtool", "check", "metrics"], input=replicas[0].get("/metrics")[1], text=True, check=True)

@@ -11,7 +11,6 @@ from sklearn import metrics
 
 from bayesd.config.schema import Decision
 from bayesd.engine import quality
-from bayesd.model.arrays import objects
 from bayesd.reports.scorecard import Scorecard
 from tests.support.generated import FEATURES, events
 from tests.support.offline import bayesd
@@ -22,10 +21,7 @@ FLAT = {name: feature for name, feature in FEATURES.items() if name != "tags"}
 def as_csv(rows, separator=",", cell=str, header=str):
     text = io.StringIO()
     names = ["id", *FLAT, "label"]
-    table = [
-        map(header, names),
-        *(["" if row[name] is None else cell(row[name]) for name in names] for row in rows),
-    ]
+    table = [map(header, names), *(["" if row[name] is None else cell(row[name]) for name in names] for row in rows)]
     csv.writer(text, delimiter=separator).writerows(table)
     return text.getvalue()
 
@@ -38,9 +34,7 @@ SAVED = {
     "comma": as_csv,
     "tab": lambda rows: as_csv(rows, "\t"),
     "European Excel": lambda rows: "\ufeffsep=;\r\n" + as_csv(rows, ";", excel, str.title),
-    "title and empty rows": lambda rows: (
-        "Tickets, March\n\n,,,,,\n" + as_csv(rows).replace("\r\n", "\n\n") + ",,,,,\n"
-    ),
+    "title and empty rows": lambda rows: "Tickets, March\n\n,,,,,\n" + as_csv(rows).replace("\r\n", "\n\n") + ",,,,,\n",
     "gzip": lambda rows: gzip.compress(as_csv(rows).encode()),
     "JSON with blank lines": lambda rows: "\ufeff" + "\r\n\r\n".join(map(json.dumps, rows)),
 }
@@ -49,9 +43,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
     rows = events(200)
-    result = bayesd(
-        "evaluate", "-c", folder.config(features=FLAT), folder.write("saved", SAVED[form](rows)), "--json"
-    )
+    result = bayesd("evaluate", "-c", folder.config(features=FLAT), folder.write("saved", SAVED[form](rows)), "--json")
     assert json.loads(result.stdout) == folder.evaluate(rows, features=FLAT)
 
 
@@ -70,10 +62,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
 )
 def test_a_file_that_cannot_be_read_says_why(folder, content, message):
     assert (
-        message
-        in bayesd(
-            "evaluate", "-c", folder.config(features=FLAT), folder.write("f", content), fails=True
-        ).stderr
+        message in bayesd("evaluate", "-c", folder.config(features=FLAT), folder.write("f", content), fails=True).stderr
     )
 
 
@@ -100,18 +89,12 @@ def test_init_infers_kinds_and_its_config_runs(folder):
     assert config["fields"] == {"label": "label", "id": "id", "time": "created"}
     assert "# same is left out: always the same" in printed
     assert (
-        json.loads(bayesd("evaluate", "-c", folder.write("c.yaml", printed), file, "--json").stdout)[
-            "accuracy"
-        ]
-        > 0.7
+        json.loads(bayesd("evaluate", "-c", folder.write("c.yaml", printed), file, "--json").stdout)["accuracy"] > 0.7
     )
 
 
 def test_init_lists_the_fields_when_it_finds_no_label(folder):
-    assert (
-        "--label: text, team"
-        in bayesd("init", folder.events([{"text": "a", "team": "b"}]), fails=True).stderr
-    )
+    assert "--label: text, team" in bayesd("init", folder.events([{"text": "a", "team": "b"}]), fails=True).stderr
 
 
 def test_the_scorecard_agrees_with_scikit_learn():
@@ -122,23 +105,17 @@ def test_the_scorecard_agrees_with_scikit_learn():
     for at in np.array_split(np.arange(2000), 7):
         card.add(
             quality.Tested(
-                ["no", "yes"],
-                np.array([1 - chances[at], chances[at]]),
-                objects(np.where(actual[at], "yes", "no").tolist()),
+                ["no", "yes"], np.array([1 - chances[at], chances[at]]), ["no", "yes"], actual[at].astype(int)
             )
         )
     figures = card.figures(Decision(costs={"yes": {"no": 9}}))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(actual, chances))
     assert figures["log_loss"] == pytest.approx(metrics.log_loss(actual, chances))
-    assert figures["classes"]["yes"]["precision"] == pytest.approx(
-        metrics.precision_score(actual, chances > 0.5)
-    )
+    assert figures["classes"]["yes"]["precision"] == pytest.approx(metrics.precision_score(actual, chances > 0.5))
     assert figures["calibration_error"] == pytest.approx(1 / 6, abs=0.02)
     _, f1, costs = figures["operating_points"]
     assert f1["value"] == pytest.approx(metrics.f1_score(actual, chances >= f1["threshold"]))
-    assert f1["value"] == pytest.approx(
-        max(metrics.f1_score(actual, chances >= each) for each in set(chances))
-    )
+    assert f1["value"] == pytest.approx(max(metrics.f1_score(actual, chances >= each) for each in set(chances)))
     assert costs["value"] == pytest.approx(
         min(np.where(chances >= t, ~actual, 9 * actual).mean() for t in set(chances))
     )
@@ -147,9 +124,7 @@ def test_the_scorecard_agrees_with_scikit_learn():
 
 def test_a_score_never_sees_its_own_label(folder):
     draw = random.Random(0)
-    figures = folder.evaluate(
-        [{"text": f"{i % 1000}", "label": draw.choice("ab")} for i in range(2000)], features=FLAT
-    )
+    figures = folder.evaluate([{"text": f"{i % 1000}", "label": draw.choice("ab")} for i in range(2000)], features=FLAT)
     assert figures["accuracy"] < 0.55 and figures["lag"] <= 20
 
 
@@ -163,9 +138,7 @@ def test_a_label_delay_has_its_cost(folder, delay):
 def test_inspect_finds_telling_words_and_features_that_repeat_or_add_nothing(folder):
     draw, saved = random.Random(0), folder.path / "model"
     features = FEATURES | {"again": {"kind": "category", "path": "country"}, "noise": {"kind": "category"}}
-    folder.evaluate(
-        [each | {"noise": draw.choice("xyz")} for each in events(5000)], "--save", saved, features=features
-    )
+    folder.evaluate([each | {"noise": draw.choice("xyz")} for each in events(5000)], "--save", saved, features=features)
     command = "model", "inspect", "-c", folder.path / "config.yaml", "--file", saved
     report = json.loads(bayesd(*command, "--json").stdout)
     assert sum(report["classes"].values()) == 5000

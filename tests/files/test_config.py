@@ -38,10 +38,7 @@ def test_the_examples_are_valid(path):
         (BASE + "x: !!int a", "line 3"),
         ("name: a\nfeatures: {x: {kind: txt}}", "features.x: kind can't be 'txt'. Did you mean text?"),
         ("name: a\nfeatures: {x: text}", "features.x: expected a kind"),
-        (
-            "name: a\nfeatures: {x: {kind: text, ngram: 2}}",
-            "features.x.ngram: unknown key. Did you mean ngrams?",
-        ),
+        ("name: a\nfeatures: {x: {kind: text, ngram: 2}}", "features.x.ngram: unknown key. Did you mean ngrams?"),
         ("name: a\nfeatures: {label: {kind: text}}", "reads the label"),
         ("name: a b\nfeatures: {x: {kind: text}}", "name: expected up to 200 letters"),
     ],
@@ -56,23 +53,15 @@ def test_variables_stay_text(monkeypatch):
     monkeypatch.setenv("SECRET", "a: b\n#${c}")
     login = "{mechanism: PLAIN, username: '$${kept}', password: '${SECRET}'}"
     config = parse_config(BASE + f"kafka:\n  sasl: {login}\noutput:\n  top: ${{UNSET_VARIABLE:3}}")
-    assert (config.kafka.sasl.secret(), config.kafka.sasl.username, config.output.top) == (
-        "a: b\n#${c}",
-        "${kept}",
-        3,
-    )
+    assert (config.kafka.sasl.secret(), config.kafka.sasl.username, config.output.top) == ("a: b\n#${c}", "${kept}", 3)
     assert "a: b" not in repr(config)
 
 
 def test_classes_that_look_like_other_things_stay_as_written():
-    config = parse_config(
-        BASE + "labels: {window: 1d, default: no}\ndecision: {threshold: {007: 0.5}}\nmodel:"
-    )
+    config = parse_config(BASE + "labels: {window: 1d, default: no}\ndecision: {threshold: {007: 0.5}}\nmodel:")
     assert (config.labels.default, config.decision.threshold) == ("no", {"007": 0.5})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(folder, encoding):
-    assert load_config(folder.write("c.yaml", BASE.replace("\n", "\r\n").encode(encoding))) == parse_config(
-        BASE
-    )
+    assert load_config(folder.write("c.yaml", BASE.replace("\n", "\r\n").encode(encoding))) == parse_config(BASE)

@@ -18,10 +18,7 @@ def learned(*sent, **sections):
     ("event", "same_as"),
     [
         (b'{"amount": NaN, "country": NaN, "text": null, "label": "a"}', {"label": "a"}),
-        (
-            {"amount": " 1e2 ", "verified": "TRUE", "label": True},
-            {"amount": 100, "verified": True, "label": "true"},
-        ),
+        ({"amount": " 1e2 ", "verified": "TRUE", "label": True}, {"amount": 100, "verified": True, "label": "true"}),
         ({"country": 1.0, "verified": 0, "label": 1.0}, {"country": "1", "verified": False, "label": "1"}),
         ({"amount": "", "country": "", "verified": "", "label": "a"}, {"label": "a"}),
         ({"tags": ["x", "x", 7], "label": "a"}, {"tags": {"x": 2, "7": "1", "y": 0}, "label": "a"}),
@@ -75,16 +72,25 @@ def test_times(time):
     assert learner.model.time == 1704067200
 
 
+@pytest.mark.parametrize("odd", [None, "7", [], 1e31, 2**70])
+@pytest.mark.parametrize(("count", "width"), [(15, 15), (16, 16), (3000, 20)])
+def test_a_batch_is_read_as_its_events_are_one_by_one(odd, count, width):
+    features = {f"x{i}": {"kind": "number"} for i in range(width)}
+    sent = [{name: row % 9 - i / 4 for i, name in enumerate(features)} | {"label": row % 2} for row in range(count)]
+    sent[-2]["x3"] = odd
+    whole, spelled = Learner(features=features), Learner(features=features)
+    whole.feed(sent)
+    spelled.feed([{key: value if value is odd else str(value) for key, value in each.items()} for each in sent])
+    assert statistics(whole.model.to_delta()) == statistics(spelled.model.to_delta())
+
+
 def test_ids_are_text_and_default_to_where_the_event_was(folder):
     predictions = folder.replay([{"id": 7.0}, {"id": "007"}, {}], features=FEATURES)
     assert [each["id"] for each in predictions] == ["7", "007", "events.jsonl:0:3"]
 
 
 def test_nested_paths_and_included_fields(folder):
-    features, output = (
-        {"country": {"kind": "category", "path": "user.country"}},
-        {"include": ["user", "absent"]},
-    )
+    features, output = ({"country": {"kind": "category", "path": "user.country"}}, {"include": ["user", "absent"]})
     taught = [
         {"user": {"country": "KR"}, "label": "a"},
         {"user.country": "BR", "label": "b"},
@@ -99,13 +105,7 @@ def test_nested_paths_and_included_fields(folder):
 ENVELOPES = {
     "connect": lambda row: {"schema": {"type": "struct", "fields": []}, "payload": row},
     "debezium": lambda row: {"schema": {}, "payload": {"before": None, "after": row, "op": "c", "ts_ms": 1}},
-    "cloudevents": lambda row: {
-        "specversion": "1.0",
-        "id": row["id"],
-        "source": "/shop",
-        "type": "order",
-        "data": row,
-    },
+    "cloudevents": lambda row: {"specversion": "1.0", "id": row["id"], "source": "/shop", "type": "order", "data": row},
 }
 
 

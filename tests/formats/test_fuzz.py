@@ -15,24 +15,7 @@ from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, as_bytes
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))
-ODD_VALUES = [
-    None,
-    True,
-    0,
-    -0.0,
-    5e-324,
-    1e-200,
-    1e30,
-    -1e30,
-    2**64,
-    math.nan,
-    math.inf,
-    "",
-    " ",
-    "\0",
-    "nan",
-    "1e5",
-]
+ODD_VALUES = [None, True, 0, -0.0, 5e-324, 1e-200, 1e30, -1e30, 2**64, math.nan, math.inf, "", " ", "\0", "nan", "1e5"]
 ODD_VALUES += [
     "²",
     "٣",
@@ -48,30 +31,13 @@ ODD_VALUES += [
     {"a": 1e9},
     {"a": None},
 ]
-SCRAPS = [
-    b'"',
-    b"\\",
-    b"\\ud800",
-    b"{",
-    b"}",
-    b"[",
-    b"\xff",
-    b"\0",
-    b"NaN",
-    b"e999",
-    b"-",
-    b",",
-    b"\xcb",
-    b"\xc0",
-]
+SCRAPS = [b'"', b"\\", b"\\ud800", b"{", b"}", b"[", b"\xff", b"\0", b"NaN", b"e999", b"-", b",", b"\xcb", b"\xc0"]
 EVERY_DISTRIBUTION = FEATURES | {
     **{
         name: {"kind": "number", "path": "amount", "distribution": name}
         for name in ("lognormal", "poisson", "histogram")
     },
-    **{
-        name: {"kind": "counts", "path": "tags", "distribution": name} for name in ("bernoulli", "complement")
-    },
+    **{name: {"kind": "counts", "path": "tags", "distribution": name} for name in ("bernoulli", "complement")},
 }
 
 
@@ -95,11 +61,7 @@ def assert_sound(predictions):
 def test_no_event_breaks_the_engine(method, round_):
     draw = random.Random(f"{method} {round_}")
     for _ in range(12):
-        model = {
-            "method": method,
-            "smoothing": draw.choice([0, 1]),
-            "half_life": draw.choice([None, 3, "1s"]),
-        }
+        model = {"method": method, "smoothing": draw.choice([0, 1]), "half_life": draw.choice([None, 3, "1s"])}
         learner = Learner(
             features=EVERY_DISTRIBUTION,
             fields={"weight": "weight", "time": "time"},
@@ -109,9 +71,7 @@ def test_no_event_breaks_the_engine(method, round_):
         )
         sent = []
         for event in events(120, draw.randrange(999), labeled=0.7):
-            odd = {
-                name: draw.choice(ODD_VALUES) for name in [*event, "weight", "time"] if draw.random() < 0.12
-            }
+            odd = {name: draw.choice(ODD_VALUES) for name in [*event, "weight", "time"] if draw.random() < 0.12}
             sent.append(as_bytes(event | odd) if draw.random() < 0.8 else mutated(as_bytes(event), draw))
         assert_sound(learner.feed(sent, draw.choice([1, 7, 120])))
         learner.run.finish()

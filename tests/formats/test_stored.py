@@ -31,9 +31,7 @@ def test_an_exported_model(version):
     # Today's tokens, keys and buckets are those that were stored.
     fresh = Learner(features=FEATURES)
     fresh.feed(taught(version))
-    assert statistics(Model([stored]).to_delta(), False) == pytest.approx(
-        statistics(fresh.model.to_delta(), False)
-    )
+    assert statistics(Model([stored]).to_delta(), False) == pytest.approx(statistics(fresh.model.to_delta(), False))
     assert set(stored.trust.columns) == set(fresh.run.engine.classifier.initial_trust)
 
 
@@ -42,18 +40,13 @@ def test_a_model_log_and_its_join_topic(service, version):
     stored = msgspec.msgpack.decode((HERE / f"format-{version}.topics").read_bytes())
     service = service()
     service.create("model-log", 1, retention_ms=-1)
-    producer, by_offset = (
-        service.producer(),
-        {offset: (value, key) for offset, key, value in stored["model-log"]},
-    )
+    producer, by_offset = (service.producer(), {offset: (value, key) for offset, key, value in stored["model-log"]})
     for offset in range(max(by_offset) + 1):  # a filler stands where each transaction marker was
         producer.produce(service.topic("model-log"), *by_offset.get(offset, (b"", b"filler")))
     assert not producer.flush(30)
     assert service.statistics() == expected_statistics(taught(version))
     records = [decode_record(value) for _, _, value in stored["join"]]
-    held = [
-        unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])
-    ]
+    held = [unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])]
     assert sorted(held) == sorted(each["text"] for each in taught(version))
 
 
@@ -69,8 +62,5 @@ def test_a_model_log_and_its_join_topic(service, version):
 def test_a_model_file_that_cannot_be_read_says_why(folder, change, message):
     file = folder.write("model", change((HERE / "format-1.model").read_bytes()))
     assert (
-        message
-        in bayesd(
-            "model", "inspect", "-c", folder.config(features=FEATURES), "--file", file, fails=True
-        ).stderr
+        message in bayesd("model", "inspect", "-c", folder.config(features=FEATURES), "--file", file, fails=True).stderr
     )

@@ -59,10 +59,7 @@ def fitted(distribution, counts, labels, weights):
 def test_text(distribution, ngrams):
     subjects = ["assignment", "exceptions", "function", "import", "numbers", "strings"]
     lines = [
-        (line, y)
-        for y, name in enumerate(subjects)
-        for line in topics[name].splitlines()
-        if re.search(r"\w", line)
+        (line, y) for y, name in enumerate(subjects) for line in topics[name].splitlines() if re.search(r"\w", line)
     ]
     texts, labels = zip(*lines)
     weights = np.random.default_rng(0).uniform(0.5, 3, len(texts))
@@ -77,6 +74,4 @@ def test_counts(distribution):
     x, y = datasets.load_digits(return_X_y=True)
     x = x[:, x.any(axis=0)]
     rows = [{"ink": dict(enumerate(row))} for row in x.tolist()]
-    assert_agrees(
-        {"ink": {"kind": "counts", "distribution": distribution}}, rows, y, fitted(distribution, x, y, None)
-    )
+    assert_agrees({"ink": {"kind": "counts", "distribution": distribution}}, rows, y, fitted(distribution, x, y, None))

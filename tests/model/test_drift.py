@@ -4,12 +4,7 @@ import pytest
 
 from tests.support.offline import Learner
 
-FEATURES = {
-    "x": {"kind": "number"},
-    "skewed": {"kind": "number"},
-    "c": {"kind": "category"},
-    "text": {"kind": "text"},
-}
+FEATURES = {"x": {"kind": "number"}, "skewed": {"kind": "number"}, "c": {"kind": "category"}, "text": {"kind": "text"}}
 
 
 def stream(count, seed, noise=0.1, labeled=True, change=lambda event, draw: {}):

@@ -39,13 +39,7 @@ def test_the_default_is_learned_when_the_window_closes():
     sent = [each | {"time": 1000 * i} for i, each in enumerate(events(10, labeled=0))]
     learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time"})
     learner.feed(
-        [
-            sent[0],
-            {"id": sent[0]["id"], "label": "fraud"},
-            *sent[1:],
-            {"id": sent[1]["id"], "label": "fraud"},
-        ],
-        1,
+        [sent[0], {"id": sent[0]["id"], "label": "fraud"}, *sent[1:], {"id": sent[1]["id"], "label": "fraud"}], 1
     )
     closed = [sent[0] | {"label": "fraud"}, *(each | {"label": "ok"} for each in sent[1:6])]
     assert statistics(learner.model.to_delta()) == expected_statistics(closed)
@@ -61,14 +55,9 @@ def test_the_size_cap_drops_the_oldest_and_assumes_no_label():
 
 def test_quality_is_of_the_prediction_as_published(folder):
     taught = [{"id": i, "text": word, "label": word} for i, word in enumerate(["a", "b"] * 10)]
-    lines = [
-        *taught,
-        {"id": "x", "text": "a"},
-        *({"id": i + 99, "text": "a", "label": "b"} for i in range(200)),
-    ]
+    lines = [*taught, {"id": "x", "text": "a"}, *({"id": i + 99, "text": "a", "label": "b"} for i in range(200))]
     alone, with_label = (
-        folder.evaluate(each, **LATE)["confusion"]["b"]
-        for each in (lines, [*lines, {"id": "x", "label": "b"}])
+        folder.evaluate(each, **LATE)["confusion"]["b"] for each in (lines, [*lines, {"id": "x", "label": "b"}])
     )
     assert with_label["a"] == alone["a"] + 1
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from bayesd.events.decode import EventDecoder
 from bayesd.events.messages import Message, MessageList
 from bayesd.model import codec
+from bayesd.model.arrays import factorize
 from bayesd.model.keyindex import KeyIndex
 from bayesd.model.model import Model
 from tests.support.generated import FEATURES, events, expected_statistics, statistics
@@ -50,9 +51,7 @@ def test_any_merge_order_and_grouping_under_a_half_life(seed, order, split):
     parts = [learner.run.engine.process(Model(), decoded(learner, sent[i::6])).delta for i in order]
     merged = Model([Model(parts[:split]).to_delta(), Model(parts[split:]).to_delta()])
     newest = max(each["time"] for each in sent)
-    assert statistics(merged.to_delta()) == expected_statistics(
-        sent, lambda e: 0.5 ** ((newest - e["time"]) / 3600)
-    )
+    assert statistics(merged.to_delta()) == expected_statistics(sent, lambda e: 0.5 ** ((newest - e["time"]) / 3600))
 
 
 @given(seeds, st.integers(1, 50))
@@ -60,9 +59,7 @@ def test_a_half_life_in_events_is_the_same_in_any_batching(seed, batch):
     sent, learner = events(60, seed), Learner(features=FEATURES, model={"half_life": 20})
     learner.feed(sent, batch)
     ages = {each["id"]: age for age, each in enumerate(reversed(sent))}
-    assert statistics(learner.model.to_delta()) == expected_statistics(
-        sent, lambda e: 0.5 ** (ages[e["id"]] / 20)
-    )
+    assert statistics(learner.model.to_delta()) == expected_statistics(sent, lambda e: 0.5 ** (ages[e["id"]] / 20))
 
 
 @given(seeds)
@@ -95,21 +92,22 @@ def test_predictions_in_a_batch_equal_those_after_it_and_change_nothing(method, 
 def test_a_restored_model_evicts_and_fades_as_its_original_does():
     sections = {"features": {"text": {"kind": "text", "max_terms": 100}}, "model": {"half_life": 30}}
     draw = random.Random(0)
-    sent = [
-        {"text": f"w{draw.randrange(400)} w{draw.randrange(9)}", "label": draw.choice("ab")}
-        for _ in range(3000)
-    ]
+    sent = [{"text": f"w{draw.randrange(400)} w{draw.randrange(9)}", "label": draw.choice("ab")} for _ in range(3000)]
     original = Learner(**sections)
     original.feed(sent[:700], 20)
-    restored = Learner(
-        Model([codec.decode_file(codec.encode_file(original.model.to_delta()), "copy")]), **sections
-    )
+    restored = Learner(Model([codec.decode_file(codec.encode_file(original.model.to_delta()), "copy")]), **sections)
     original.feed(sent[700:], 20), restored.feed(sent[700:], 20)
     assert original.model.counts["text", "text", "words"].evictions > 0
     ours, theirs = (
         {k: v for k, v in everything(each.model).items() if k[0] != "class"} for each in (original, restored)
     )
     assert ours == theirs
+
+
+@pytest.mark.parametrize(("size", "distinct", "spread"), [(50, 9, 1), (50, 9, 2**50), (9000, 8000, 2**50)])
+def test_factorize_agrees_with_numpy(size, distinct, spread):
+    codes = np.random.default_rng(0).integers(-distinct, distinct, size) * spread
+    np.testing.assert_equal(factorize(codes), np.unique(codes, return_inverse=True))
 
 
 def test_the_key_index_agrees_with_a_dict():

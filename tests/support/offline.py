@@ -62,14 +62,10 @@ class Learner:
         predictions, batch = [], batch or len(events)
         for start in range(0, len(events), batch):
             some = enumerate(events[start : start + batch], start)
-            stretch = self._decoder.decode(
-                [Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in some]
-            )
+            stretch = self._decoder.decode([Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in some])
             result = self.run.feed(stretch.events, stretch.messages, stretch.labels)
             self.rejects += stretch.rejects + result.rejects
-            predictions += [
-                json.loads(line) for part in result.predictions for line in encode_predictions(part, 0)
-            ]
+            predictions += [json.loads(line) for part in result.predictions for line in encode_predictions(part, 0)]
         return predictions
 
     def accuracy(self, labeled):

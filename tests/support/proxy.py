@@ -18,9 +18,7 @@ class Proxies:
         server = socket.create_server(("127.0.0.1", port := free_port()))
         self._servers.append(server)
         self.addresses.append(f"127.0.0.1:{port}")
-        threading.Thread(
-            target=self._accept, args=(server, int(target.rpartition(":")[2])), daemon=True
-        ).start()
+        threading.Thread(target=self._accept, args=(server, int(target.rpartition(":")[2])), daemon=True).start()
         return self.addresses[-1]
 
     def cut(self):

@@ -9,9 +9,7 @@ import signal
 import threading
 from pathlib import Path
 
-STEPS = [f"{when}-{call}" for call in ("send", "flush", "commit") for when in ("before", "after")] + [
-    "before-end"
-]
+STEPS = [f"{when}-{call}" for call in ("send", "flush", "commit") for when in ("before", "after")] + ["before-end"]
 armed = {}
 
 

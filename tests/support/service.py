@@ -52,9 +52,7 @@ class Daemon:
         """Summed over the labels that aren't given."""
         families = text_string_to_metric_families(self.get("/metrics")[1])
         samples = (sample for family in families for sample in family.samples)
-        return sum(
-            s.value for s in samples if s.name == f"bayesd_{name}" and labels.items() <= s.labels.items()
-        )
+        return sum(s.value for s in samples if s.name == f"bayesd_{name}" and labels.items() <= s.labels.items())
 
     def wait(self, check, seconds=60):
         def still_running_and_done():
@@ -86,11 +84,7 @@ class Daemon:
 
 class Service:
     def __init__(self, address, folder, kafka=None, **sections):
-        self.address, self.folder, self.name = (
-            address,
-            folder,
-            sections.get("name", f"t{uuid.uuid4().hex[:10]}"),
-        )
+        self.address, self.folder, self.name = (address, folder, sections.get("name", f"t{uuid.uuid4().hex[:10]}"))
         kafka = {"bootstrap_servers": address, "session_timeout": "3s"} | (kafka or {})
         self.sections = {"name": self.name, "kafka": kafka, "features": FEATURES} | sections
         self.daemons = []
@@ -107,9 +101,7 @@ class Service:
 
     def create(self, role, partitions=3, replicas=1, **settings):
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
-        (done,) = self.admin.create_topics(
-            [NewTopic(self.topic(role), partitions, replicas, config=config)]
-        ).values()
+        (done,) = self.admin.create_topics([NewTopic(self.topic(role), partitions, replicas, config=config)]).values()
         done.result()
         eventually(lambda: self.partitions(role))
 
@@ -143,14 +135,8 @@ class Service:
         return statistics(self.model(*options))
 
     def producer(self, **settings):
-        defaults = {
-            "enable.idempotence": True,
-            "message.max.bytes": 20_000_000,
-            "sticky.partitioning.linger.ms": 0,
-        }
-        return ck.Producer(
-            self._client | defaults | {key.replace("_", "."): value for key, value in settings.items()}
-        )
+        defaults = {"enable.idempotence": True, "message.max.bytes": 20_000_000, "sticky.partitioning.linger.ms": 0}
+        return ck.Producer(self._client | defaults | {key.replace("_", "."): value for key, value in settings.items()})
 
     def send(self, events, role="events", producer=None, **message):
         producer, failures = self.producer() if producer is None else producer, []
@@ -165,9 +151,7 @@ class Service:
     def read(self, role):
         """All that is committed so far."""
         settings = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
-        consumer = ck.Consumer(
-            self._client | settings | {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5}
-        )
+        consumer = ck.Consumer(self._client | settings | {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5})
         unread, found = set(self.partitions(role)), []
         consumer.assign([ck.TopicPartition(self.topic(role), each, ck.OFFSET_BEGINNING) for each in unread])
         while unread:
@@ -194,6 +178,4 @@ class Service:
 
 
 def error_headers(message):
-    return {
-        name.removeprefix("__connect.errors."): value and value.decode() for name, value in message.headers()
-    }
+    return {name.removeprefix("__connect.errors."): value and value.decode() for name, value in message.headers()}

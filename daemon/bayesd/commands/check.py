@@ -11,14 +11,13 @@ from bayesd.commands.live import read_ledger
 from bayesd.config.schema import Config
 from bayesd.errors import UserError, printable
 from bayesd.events.decode import EventDecoder
-from bayesd.events.documents import parse_all
-from bayesd.events.labels import parse_object
+from bayesd.events.documents import parse_objects
 from bayesd.events.messages import Message, MessageList
 from bayesd.model.classifier import Classifier
 from bayesd.service.pipeline import registry_for
 from bayesd.service.topics import Topics, check_existing, needed_operations
 from bayesd.transport.base import WriterLimits
-from bayesd.transport.cluster import Cluster
+from bayesd.transport.cluster import LISTENER_HINT, Cluster
 from bayesd.transport.connection import obstacle
 from bayesd.transport.scan import scan
 
@@ -32,9 +31,7 @@ def check_cluster(config: Config) -> None:
     with closing(Cluster(config.kafka)) as cluster:
         brokers = cluster.brokers()
         for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
-            raise UserError(
-                f"the cluster advertises a broker that can't be used from here: {problem}. Check its advertised.listeners."
-            )
+            raise UserError(f"one of the brokers can't be used from here: {problem}. {LISTENER_HINT}.")
         _say(f"reached {len(brokers)} of {len(brokers)} brokers")
         needed = needed_operations(config)
         topics = check_existing(cluster, config, needed)
@@ -61,9 +58,7 @@ def check_cluster(config: Config) -> None:
 def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list[Message]:
     partitions = topics.found[name].partitions
     starts, ends = cluster.offsets(partitions, "earliest"), cluster.offsets(partitions, "latest")
-    filled = [partition for partition in partitions if ends[partition] > starts[partition]][
-        :PARTITIONS_SAMPLED
-    ]
+    filled = [partition for partition in partitions if ends[partition] > starts[partition]][:PARTITIONS_SAMPLED]
     with closing(cluster.client(config.name).reader()) as reader:
         return [
             message
@@ -84,15 +79,13 @@ def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
         if all(value is None or value != value for value in events.features[name].tolist())
     ]
     if len(events) and len(absent) == len(config.features):
-        keys = {key for each in parse_all([m.value for m in recent], parse_object, {}) for key in each or ()}
+        keys = {key for each in parse_objects([m.value for m in recent], {}) for key in each or ()}
         found = f" They have: {', '.join(sorted(keys)[:20])}." if keys else ""
         raise UserError(
             printable(f"no recent event in {topic} has any of the features ({', '.join(absent)}).{found}")
             + " Set each feature's `path`, or fields.root if they are in an envelope."
         )
-    _say(
-        f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label"
-    )
+    _say(f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label")
     for warning in [f"{count} would be dead letters: {text}" for text, count in cause] + [
         f"none has {path}" for path in absent
     ]:

@@ -13,9 +13,7 @@ config_option = click.option("-c", "--config", "path", required=True, type=FILE,
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 html_option = click.option("--html", type=FILE, help="Also write a self-contained page.")
 yes_option = click.option("--yes", is_flag=True, help="Don't ask first.")
-version_option = click.option(
-    "--version", type=click.IntRange(0), help="An earlier version, within model.history."
-)
+version_option = click.option("--version", type=click.IntRange(0), help="An earlier version, within model.history.")
 
 
 class Commands(click.Group):
@@ -59,9 +57,7 @@ def demo(keep_running: bool, bootstrap_servers: str | None) -> None:
 
 @cli.command()
 @config_option
-@click.option(
-    "--connect", is_flag=True, help="Also try the brokers, topics and permissions, and recent events."
-)
+@click.option("--connect", is_flag=True, help="Also try the brokers, topics and permissions, and recent events.")
 def check(path: Path, connect: bool) -> None:
     """Validate a config."""
     config = load_config(path)
@@ -100,9 +96,7 @@ def replay(path: Path, file: str, model: Path | None) -> None:
 @json_option
 @html_option
 @click.option("--save", type=FILE, help="Write the model, for `bayesd model import`.")
-@click.option(
-    "--delay", type=read_span, metavar="SPAN", help="Also test with labels late by a duration or a count."
-)
+@click.option("--delay", type=read_span, metavar="SPAN", help="Also test with labels late by a duration or a count.")
 def evaluate(path: Path, file: str, **options: Any) -> None:
     """Backtest a config: score each labeled event, then learn it."""
     from bayesd.commands.files import evaluate_file

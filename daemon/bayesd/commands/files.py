@@ -13,10 +13,9 @@ from bayesd.commands.outputs import print_json, read_model, write_file
 from bayesd.config.schema import Config
 from bayesd.engine.offline import FileDecoder, OfflineRun
 from bayesd.errors import UserError, printable
-from bayesd.events.documents import parse_all
+from bayesd.events.documents import parse_objects
 from bayesd.events.encode import encode_predictions
 from bayesd.events.files import EventFile
-from bayesd.events.labels import parse_object
 from bayesd.events.messages import Reject
 from bayesd.model import codec
 from bayesd.model.model import Model
@@ -34,9 +33,7 @@ REJECTS_SHOWN = 10
 
 def init_config(path: str, label: str) -> None:
     file = EventFile(path)
-    documents = list(
-        filter(None, parse_all([line.value for line in islice(file, LINES_SAMPLED)], parse_object, {}))
-    )
+    documents = list(filter(None, parse_objects([line.value for line in islice(file, LINES_SAMPLED)], {})))
     if not documents:
         raise UserError(f"{file.name} has no events: expected JSON Lines, or CSV with a header")
     click.echo(infer_config(file.name, documents, label, file.is_csv).encode(), nl=False)
@@ -77,9 +74,7 @@ def evaluate_file(
         if not held:
             raise UserError(f"no labeled event in {file.name} has any of the features: {absent}")
         click.echo(f"Warning: no labeled event has {absent}", err=True)
-    figures = {"rejected": backtest.rejected, "lag": backtest.longest_lag} | backtest.scorecard.figures(
-        config.decision
-    )
+    figures = {"rejected": backtest.rejected, "lag": backtest.longest_lag} | backtest.scorecard.figures(config.decision)
     if backtest.delayed:
         delayed = backtest.delayed.scorecard.figures(config.decision)
         figures["delayed"] = {name: delayed[name] for name in ("accuracy", "log_loss")}
@@ -90,10 +85,7 @@ def evaluate_file(
         from bayesd.reports.html import render_report
 
         write_file(
-            html,
-            render_report(
-                config.name, inspect_model(model, backtest.run.engine.classifier), figures
-            ).encode(),
+            html, render_report(config.name, inspect_model(model, backtest.run.engine.classifier), figures).encode()
         )
 
 

@@ -34,9 +34,7 @@ def read_ledger(config: Config, version: int | None = None) -> Ledger:
         return tail.ledger
 
 
-def inspect_live(
-    config: Config, as_json: bool, html: Path | None, version: int | None, file: Path | None
-) -> None:
+def inspect_live(config: Config, as_json: bool, html: Path | None, version: int | None, file: Path | None) -> None:
     if file:
         model, version = Model([read_model(file)]), None
     else:
@@ -68,9 +66,7 @@ def import_model(config: Config, file: Path, yes: bool) -> None:
         raise UserError(f"{file} has none of this config's features; it is another service's model")
     with _open_log(config) as (_, tail, append):
         held = tail.ledger
-        click.echo(
-            f"This replaces version {held.version} of {config.name} ({_summary(held.model)})", err=True
-        )
+        click.echo(f"This replaces version {held.version} of {config.name} ({_summary(held.model)})", err=True)
         click.echo(f"with {file} ({_summary(model)}).", err=True)
         _confirm(yes)
         append(Import(delta))

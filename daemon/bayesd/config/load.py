@@ -20,12 +20,12 @@ MAX_VALUES = 100_000  # aliases can multiply a small file
 class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for the schema to read: YAML alone would turn a class `no` into false."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    yaml_constructors = {  # noqa: RUF012
+    yaml_constructors = {
         tag: constructor
         for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
@@ -80,9 +80,7 @@ def _expand(node: Any, path: tuple[str, ...], budget: Iterator[int]) -> Any:
         escape, name, default = match.groups()
         found = match[0][1:] if escape else os.environ.get(name, default)
         if found is None:
-            raise UserError(
-                f"{'.'.join(path)}: {name} isn't set. Set it, or give a default: ${{{name}:value}}"
-            )
+            raise UserError(f"{'.'.join(path)}: {name} isn't set. Set it, or give a default: ${{{name}:value}}")
         return found
 
     next(budget)

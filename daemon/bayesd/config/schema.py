@@ -87,9 +87,7 @@ def _switch(value: object) -> object:
 
 
 class Kafka(Section):
-    bootstrap_servers: Annotated[list[Address], BeforeValidator(_listed), Field(min_length=1)] = [
-        "localhost:9092"
-    ]
+    bootstrap_servers: Annotated[list[Address], BeforeValidator(_listed), Field(min_length=1)] = ["localhost:9092"]
     client: Literal["kafka-python", "librdkafka"] = "kafka-python"
     guarantee: Literal["exactly_once", "at_least_once"] = "exactly_once"
     start: Annotated[Position, BeforeValidator(read_position)] = "earliest"
@@ -175,9 +173,7 @@ class Config(Section):
     schema_registry: SchemaRegistry | None = None
     topics: Topics = Topics()
     fields: Fields = Fields()
-    features: dict[Annotated[str, Field(min_length=1)], AnyFeature] = Field(
-        min_length=1, max_length=MAX_FEATURES
-    )
+    features: dict[Annotated[str, Field(min_length=1)], AnyFeature] = Field(min_length=1, max_length=MAX_FEATURES)
     model: ModelSettings = ModelSettings()
     labels: Labels | None = None
     decision: Decision = Decision()
@@ -187,9 +183,7 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _drop_empty_sections(cls, sections: Any) -> Any:
-        return {
-            key: value for key, value in sections.items() if value is not None or key not in cls.model_fields
-        }
+        return {key: value for key, value in sections.items() if value is not None or key not in cls.model_fields}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -202,15 +196,9 @@ class Config(Section):
         for name, path in self.feature_paths().items():
             if path == self.fields.label:
                 raise ValueError(f"features.{name} reads the label, which events to be predicted don't have")
-        for path in [
-            *self.feature_paths().values(),
-            *self.output.include,
-            *self.fields.model_dump().values(),
-        ]:
+        for path in [*self.feature_paths().values(), *self.output.include, *self.fields.model_dump().values()]:
             if path and UNUSABLE_IN_PATH.search(path):
-                raise ValueError(
-                    f"the field {path!r} can't be read: it has a quote, backslash or control character"
-                )
+                raise ValueError(f"the field {path!r} can't be read: it has a quote, backslash or control character")
         return self
 
     @property

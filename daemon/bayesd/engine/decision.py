@@ -41,9 +41,7 @@ def decide(scores: Scores, decision: Decision) -> tuple[Ints, Objects, Objects]:
         return np.zeros(size, np.int64), np.empty(size, object), reasons
     chosen = choose(scores.classes, scores.probabilities, decision)
     if decision.min_probability:
-        reasons[scores.probabilities[chosen, np.arange(size)] < decision.min_probability] = (
-            BELOW_MIN_PROBABILITY
-        )
+        reasons[scores.probabilities[chosen, np.arange(size)] < decision.min_probability] = BELOW_MIN_PROBABILITY
     reasons[~scores.known] = NO_KNOWN_FEATURE
     labels = objects(scores.classes).take(chosen)
     labels[reasons.astype(bool)] = None

@@ -49,14 +49,9 @@ class Signal:
 class DriftMonitor:
     def __init__(self, classifier: Classifier) -> None:
         self._features = classifier.features
-        self.signals: dict[SignalName, Signal] = {
-            ("error_rate", ""): Signal(True),
-            ("predictions", ""): Signal(False),
-        }
+        self.signals: dict[SignalName, Signal] = {("error_rate", ""): Signal(True), ("predictions", ""): Signal(False)}
         for name in self._features:
-            self.signals |= {
-                (kind, name): Signal(kind == "unknown") for kind in ("distribution", "missing", "unknown")
-            }
+            self.signals |= {(kind, name): Signal(kind == "unknown") for kind in ("distribution", "missing", "unknown")}
         self._errors = _Buffer(lambda columns: self.signals["error_rate", ""].extend(columns["errors"]))
         self._events = _Buffer(self._test_events)
 
@@ -67,22 +62,16 @@ class DriftMonitor:
         """Of a large batch only the end is read, so that the cost doesn't grow with the rate."""
         predicted = np.full(min(len(events), WINDOW), None)
         if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:
-            predicted = np.array(scores.classes, object).take(
-                scores.probabilities[:, -WINDOW:].argmax(axis=0)
-            )
+            predicted = np.array(scores.classes, object).take(scores.probabilities[:, -WINDOW:].argmax(axis=0))
         columns: dict[Any, Column] = {"predicted": predicted}
         for name, column in events.features.items():
             evidence = scores.evidence.get(name)
             columns["value", name] = column[-WINDOW:]
-            columns["unknown", name] = (
-                evidence.unknown_share[-WINDOW:] if evidence else np.full(len(predicted), np.nan)
-            )
+            columns["unknown", name] = evidence.unknown_share[-WINDOW:] if evidence else np.full(len(predicted), np.nan)
         self._events.add(columns)
 
     def _test_events(self, columns: dict[Any, Column]) -> None:
-        self.signals["predictions", ""].extend(
-            hash_strings(list(filter(None, columns["predicted"]))).astype(float)
-        )
+        self.signals["predictions", ""].extend(hash_strings(list(filter(None, columns["predicted"]))).astype(float))
         for name, feature in self._features.items():
             values = feature.gauge(columns["value", name])
             self.signals["distribution", name].extend(values)
@@ -113,9 +102,7 @@ def _differ(before: Floats, recent: Floats) -> bool:
     edges = np.unique(samples[0][(DECILES * len(before)).astype(int)])
     # Each edge is a bin of its own too, since a category or a flag sits exactly on one.
     cuts = np.array([edges, np.nextafter(edges, np.inf)]).T.ravel()
-    counts = np.array(
-        [np.diff(sample.searchsorted(cuts), prepend=0, append=len(sample)) for sample in samples]
-    )
+    counts = np.array([np.diff(sample.searchsorted(cuts), prepend=0, append=len(sample)) for sample in samples])
     counts = counts[:, counts.any(axis=0)]
     expected = counts.sum(axis=1)[:, None] * counts.sum(axis=0) / counts.sum()
     statistic = 2 * (counts * np.log(np.maximum(counts, 1) / expected)).sum()

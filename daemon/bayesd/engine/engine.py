@@ -48,13 +48,11 @@ class Engine:
     def admit(self, model: Model, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
         """Refuses labels that would pass `model.max_classes`."""
         has_room = self.class_guard(model)
-        refused = {label for label in dict.fromkeys(events.labels.tolist()) if label and not has_room(label)}
+        refused = {label for label in events.label_counts() if not has_room(label)}
         if not refused:
             return events, []
         kept = np.array([label not in refused for label in events.labels])
-        return events.take(kept.nonzero()[0]), [
-            self.refusal(messages[row]) for row in events.rows[~kept].tolist()
-        ]
+        return events.take(kept.nonzero()[0]), [self.refusal(messages[row]) for row in events.rows[~kept].tolist()]
 
     def class_guard(self, model: Model) -> Callable[[str], bool]:
         """Says whether a label fits, and keeps its place if so."""
@@ -81,9 +79,7 @@ class Engine:
         # Default labels come in bursts of one class by design. They balance out if none is left out.
         in_bursts = joined and bool(self.config.labels and self.config.labels.default)
         teach_trust = in_bursts or (
-            self.config.model.weighted
-            and len(labeled) > 0
-            and self._order.is_mixed(model, events.labels[labeled])
+            self.config.model.weighted and len(labeled) > 0 and self._order.is_mixed(model, events.take(labeled))
         )
         stops = _own_label_stops(events)
         view, deltas, merged, start = model, list[Delta](), 0, 0
@@ -109,9 +105,7 @@ class Engine:
                     self.drift.see_events(step, scores, view.events)
                     self.drift.see_outcomes(tested)
             if not to_learn.all():
-                outcome.predictions.append(
-                    self._predict(catch_up(), events.take((~to_learn).nonzero()[0] + start))
-                )
+                outcome.predictions.append(self._predict(catch_up(), events.take((~to_learn).nonzero()[0] + start)))
             start = end
         if deltas:
             outcome.delta = deltas[0] if len(deltas) == 1 else Model(deltas).to_delta()

@@ -56,9 +56,7 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
     ]
 
 
-def _contributions(
-    scores: Scores, winner: Ints, runner_up: Ints
-) -> Iterator[tuple[str, Ints, Floats, Speller | None]]:
+def _contributions(scores: Scores, winner: Ints, runner_up: Ints) -> Iterator[tuple[str, Ints, Floats, Speller | None]]:
     events = np.arange(len(winner))
     first = 1
     for name, evidence in scores.evidence.items():

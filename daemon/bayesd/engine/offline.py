@@ -14,10 +14,10 @@ from bayesd.engine.join.store import JoinStore
 from bayesd.engine.quality import Tested
 from bayesd.errors import UserError
 from bayesd.events.decode import EventDecoder
-from bayesd.events.documents import dig, parse_all
+from bayesd.events.documents import dig, parse_objects
 from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
-from bayesd.events.labels import LateLabel, decode_labels, parse_object
+from bayesd.events.labels import LateLabel, decode_labels
 from bayesd.events.messages import Message, MessageList, Reject
 from bayesd.model.model import Model
 
@@ -45,9 +45,7 @@ class FileDecoder:
     def __init__(self, config: Config, now: float) -> None:
         half_life = config.model.half_life
         if half_life and half_life.unit == "seconds" and not config.fields.time:
-            raise UserError(
-                "model.half_life is a duration, and a file has no Kafka timestamps: set fields.time"
-            )
+            raise UserError("model.half_life is a duration, and a file has no Kafka timestamps: set fields.time")
         self._config = config
         self._decoder = EventDecoder(config)
         self._now = now
@@ -63,10 +61,8 @@ class FileDecoder:
 
     def _late(self, lines: Sequence[Message]) -> list[bool]:
         fields, paths = self._config.fields, self._config.feature_paths().values()
-        documents = parse_all([line.value for line in lines], parse_object, {})
-        bodies = (
-            [dig(document, fields.root, document) for document in documents] if fields.root else documents
-        )
+        documents = parse_objects([line.value for line in lines], {})
+        bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
         return [
             all(dig(body, path) is None for path in paths)
             and dig(body, fields.label, dig(body, "label", ...)) is not ...

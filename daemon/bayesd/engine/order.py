@@ -4,12 +4,9 @@ Scoring it in order would teach only that the newest class always wins. So trust
 but from a sample of every class, held aside.
 """
 
-from collections import Counter
-
 import numpy as np
 
 from bayesd.events.events import Events
-from bayesd.model.arrays import Objects
 from bayesd.model.model import Model
 
 ORDER_MEMORY = 200
@@ -30,9 +27,9 @@ class LabelOrder:
         self._returns = 0
         self._met: set[str] = set()
 
-    def is_mixed(self, model: Model, labels: Objects) -> bool:
-        counts = Counter(labels.tolist())
-        changes = np.count_nonzero(labels[1:] != labels[:-1]) + (labels[0] != self._last)
+    def is_mixed(self, model: Model, events: Events) -> bool:
+        counts, labels, positions = events.label_counts(), events.labels, events.classes[1]
+        changes = np.count_nonzero(positions[1:] != positions[:-1]) + (labels[0] != self._last)
         self._last = labels[-1]
         if self._returns < FIRST_RETURNS:
             self._returns += changes - len(counts.keys() - self._met)

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Floats, Ints, Objects, objects
+from bayesd.model.arrays import Flags, Floats, Ints, encode_names, objects
 
 LEAST_PROBABILITY = 1e-15  # what a class that the model hadn't met is charged: 34.5 nats
 CALIBRATION_BINS = 10
@@ -16,7 +16,8 @@ class Tested:
 
     classes: list[str]
     probabilities: Floats  # [class, event]
-    labels: Objects
+    labels: list[str]  # distinct
+    label_positions: Ints  # each event's, among those
 
     @classmethod
     def from_published(cls, published: list[dict[str, float]], labels: list[str], known: list[str]) -> Self:
@@ -29,14 +30,13 @@ class Tested:
         left = np.maximum(1 - np.bincount(events, chances, len(published)), 0) * (sizes > 0)
         probabilities = np.tile(left / np.maximum(len(classes) - sizes, 1), (len(classes), 1))
         probabilities[[place[name] for listed in published for name in listed], events] = chances
-        return cls(classes, probabilities, objects(labels))
+        return cls(classes, probabilities, *encode_names(objects(labels)))
 
     @cached_property
     def actual(self) -> Ints:
         """Each label's place in `classes`, or -1."""
-        labels = self.labels.tolist()
-        place = dict.fromkeys(labels, -1) | dict(zip(self.classes, range(len(self.classes))))
-        return np.fromiter(map(place.__getitem__, labels), np.int64, len(labels))
+        place = dict(zip(self.classes, range(len(self.classes))))
+        return np.array([place.get(label, -1) for label in self.labels], np.int64).take(self.label_positions)
 
     @cached_property
     def confidence(self) -> Floats:
@@ -46,7 +46,7 @@ class Tested:
     def predicted(self) -> Ints:
         """The most probable class, or -1 where none was given."""
         if not self.classes:
-            return np.full(len(self.labels), -1)
+            return np.full(len(self.label_positions), -1)
         return np.where(self.confidence > 0, self.probabilities.argmax(axis=0), -1)
 
     @cached_property
@@ -56,7 +56,7 @@ class Tested:
 
     @cached_property
     def losses(self) -> Floats:
-        given = np.zeros(len(self.labels))
+        given = np.zeros(len(self.label_positions))
         met = (self.actual >= 0).nonzero()[0]
         given[met] = self.probabilities[self.actual[met], met]
         return np.abs(np.log(np.maximum(given, LEAST_PROBABILITY)))
@@ -65,6 +65,4 @@ class Tested:
 def calibration(chances: Floats, outcomes: Flags) -> Floats:
     """[events | sum of chances | times it happened, bin], in bins of equal width."""
     bins = np.minimum((chances * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    return np.array(
-        [np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, chances, outcomes)], float
-    )
+    return np.array([np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, chances, outcomes)], float)

@@ -32,8 +32,8 @@ class Trainer:
         classifier = self._classifier
         observed = classifier.observe(events.features)
         scores = classifier.score(model, observed, len(events))
-        tested = Tested(scores.classes, scores.probabilities, events.labels)
-        delta = classifier.summarise(model, observed, events.labels, events.weights, events.times)
+        tested = Tested(scores.classes, scores.probabilities, *events.classes)
+        delta = classifier.summarise(model, observed, events.classes, events.weights, events.times)
         self._weight_sum += float(events.weights.sum())
         self._weighed += len(events)
         if teach_trust and classifier.settings.weighted:
@@ -43,9 +43,7 @@ class Trainer:
     def undo(self, model: Model, events: Events) -> Delta:
         """Takes learned events back. The trust that they taught stays."""
         observed = self._classifier.observe(events.features)
-        return self._classifier.summarise(
-            model, observed, events.labels, events.weights, events.times, undo=True
-        )
+        return self._classifier.summarise(model, observed, events.classes, events.weights, events.times, undo=True)
 
     def rehearse(self, model: Model, learned: Events, worth: float) -> Trust | None:
         """Trust from scratch, from a sample that `model`, which is changed, has learned already.
@@ -56,7 +54,7 @@ class Trainer:
         model.merge(self.undo(model, learned))
         classifier = self._classifier
         scores = classifier.score(model, classifier.observe(learned.features), len(learned))
-        actual = Tested(scores.classes, scores.probabilities, learned.labels).actual
+        actual = Tested(scores.classes, scores.probabilities, *learned.classes).actual
         rows = (scores.known & (actual >= 0) & (learned.weights > 0)).nonzero()[0]
         sampled = np.bincount(actual[rows], learned.weights[rows], len(scores.classes))
         shares = np.array([held[name] for name in scores.classes]) / sum(held.values())
@@ -64,9 +62,7 @@ class Trainer:
             return None
         importance = learned.weights[rows] * shares[actual[rows]] / sampled[actual[rows]]
         importance *= min(worth, TRUST_MEMORY[1])
-        return model.trust.lesson(
-            classifier.initial_trust, scores.stacked(rows), actual[rows], importance, 0.0
-        )
+        return model.trust.lesson(classifier.initial_trust, scores.stacked(rows), actual[rows], importance, 0.0)
 
     def sample_size(self, model: Model, wanted: int = TRUST_SAMPLE) -> int:
         return min(wanted, max(TRUST_CELLS // (len(self._classifier.initial_trust) * len(model.classes)), 50))
@@ -74,9 +70,7 @@ class Trainer:
     def _mean_weight(self) -> float:
         return self._weight_sum / self._weighed if self._weight_sum else 1.0
 
-    def _lesson(
-        self, model: Model, scores: Scores, tested: Tested, weights: Floats, sample: int
-    ) -> Trust | None:
+    def _lesson(self, model: Model, scores: Scores, tested: Tested, weights: Floats, sample: int) -> Trust | None:
         rows = (scores.known & (tested.actual >= 0) & (weights > 0)).nonzero()[0]
         if not len(rows):
             return None

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.errors import Misfit
-from bayesd.events.documents import Unframe, dig, parse_all
+from bayesd.events.columns import ColumnReader
+from bayesd.events.documents import Unframe, dig
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
 from bayesd.model.arrays import Floats, Objects, objects
@@ -35,31 +36,21 @@ class EventDecoder:
         half_life = config.model.half_life
         self._timed = bool(half_life and half_life.unit == "seconds")
         fields = config.fields
-        wanted = [
-            fields.id,
-            fields.label,
-            fields.weight,
-            fields.time,
-            *self._paths.values(),
-            *config.output.include,
-        ]
-        paths = [fields.root] if fields.root else [path for path in wanted if path]
+        wanted = [fields.id, fields.label, fields.weight, fields.time, *self._paths.values(), *config.output.include]
         self._wanted = [path for path in wanted if path]
-        self._keys = list(dict.fromkeys(key for path in paths for key in (path, path.partition(".")[0])))
-        names = {f"field{i}": key for i, key in enumerate(self._keys)}
-        absent = msgspec.UNSET if fields.root else None
-        shape = msgspec.defstruct("Event", [(name, Any, absent) for name in names], rename=names, gc=False)
-        self._parse = msgspec.json.Decoder(shape).decode
-        self._blank = shape()
+        paths = [fields.root] if fields.root else self._wanted
+        keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
+        numbers = [path for name, path in self._paths.items() if config.features[name].kind == "number"]
+        numeric = {path for path in numbers if "." not in path and keys.count(path) == numbers.count(path)}
+        self._reader = ColumnReader(
+            list(dict.fromkeys(keys)), set() if fields.root else numeric, msgspec.UNSET if fields.root else None
+        )
 
     def decode(self, messages: Messages, now: float) -> Decoded:
         misfits: Misfits = {}
         values = self._unframe(messages, misfits) if self._unframe else messages.values()
-        documents = parse_all(values, self._parse, misfits)
-        skipped = {row for row, document in enumerate(documents) if document is None}
-        for row in skipped:
-            documents[row] = self._blank
-        raw = self._columns(documents, skipped, misfits)
+        top, skipped = self._reader.read(values, misfits)
+        raw = self._follow_paths(top, skipped, misfits)
 
         def read(path: str, reader: Any) -> Any:
             found: Misfits = {}
@@ -88,18 +79,12 @@ class EventDecoder:
         if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
             for row in (~events.labeled).nonzero()[0].tolist():
                 if topics[row] in self._training and row not in skipped:
-                    misfits.setdefault(
-                        row, Misfit(f"{fields.label}: a training event needs one", "missing_field")
-                    )
+                    misfits.setdefault(row, Misfit(f"{fields.label}: a training event needs one", "missing_field"))
         valid = np.ones(len(messages), bool)
         valid[[*skipped, *misfits]] = False
-        return Decoded(
-            events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys())
-        )
+        return Decoded(events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))
 
-    def _columns(self, documents: list[Any], skipped: set[int], misfits: Misfits) -> dict[str, Sequence[Any]]:
-        top: dict[str, Sequence[Any]] = dict.fromkeys(self._keys, ())
-        top.update(zip(self._keys, zip(*map(msgspec.structs.astuple, documents))))
+    def _follow_paths(self, top: dict[str, Any], skipped: set[int], misfits: Misfits) -> dict[str, Sequence[Any]]:
         if not (root := self._config.fields.root):
             return {path: _follow(top, path, None) for path in self._wanted}
         bodies = _follow(top, root, msgspec.UNSET)
@@ -115,9 +100,7 @@ def _follow(top: dict[str, Sequence[Any]], path: str, absent: object) -> Sequenc
     head, dot, rest = path.partition(".")
     if not dot:
         return top[path]
-    return [
-        dig(parent, rest, absent) if flat is absent else flat for flat, parent in zip(top[path], top[head])
-    ]
+    return [dig(parent, rest, absent) if flat is absent else flat for flat, parent in zip(top[path], top[head])]
 
 
 def rejects(messages: Messages, misfits: Misfits) -> list[Reject]:
@@ -134,9 +117,7 @@ def id_outside_value(message: Message, where: str) -> bytes | None:
 
 
 def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
-    return read_ids(
-        [value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits
-    )
+    return read_ids([value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits)
 
 
 def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
@@ -144,6 +125,8 @@ def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
 
 
 def read_labels(values: Sequence[Any], misfits: Misfits) -> Objects:
+    if values.count(None) == len(values):
+        return np.empty(len(values), object)
     labels = _short_names(values, LONGEST_LABEL, misfits)
     labels[~labels.astype(bool)] = None
     return labels

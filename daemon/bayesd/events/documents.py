@@ -3,14 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.events.messages import Messages
+from bayesd.model.arrays import objects
 from bayesd.model.values import JSON_TYPES, Misfits
 
 MAX_EVENT_BYTES = 1_000_000
@@ -21,23 +22,24 @@ JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 Unframe = Callable[[Messages, Misfits], list[bytes | None]]
 
 
-def parse_all(values: list[bytes | None], parse: Callable[[Any], Any], misfits: Misfits) -> list[Any]:
-    """None for a tombstone or a misfit."""
-    lengths = [len(value) if value else 0 for value in values]
-    if max(lengths, default=0) > MAX_DEPTH:
-        _check_limits(values, lengths, misfits)
-    if not misfits:
+parse_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def parse_objects(values: list[bytes | None], misfits: Misfits) -> list[Any]:
+    """Whole objects; None for a tombstone or a misfit."""
+    check_limits(values, misfits)
+    return parse_each(values, range(len(values)), parse_object, misfits)
+
+
+def parse_each(values: list[bytes | None], rows: range, parse: Callable[[Any], Any], misfits: Misfits) -> list[Any]:
+    documents = []
+    for row in rows:
         try:
-            return list(map(parse, values))
-        except (msgspec.DecodeError, TypeError, UnicodeDecodeError):
-            pass
-    documents: list[Any] = [None] * len(values)
-    for row, value in enumerate(values):
-        if value is not None and row not in misfits:
-            try:
-                documents[row] = _parse_one(value, parse)
-            except Misfit as misfit:
-                misfits[row] = misfit
+            value = values[row]
+            documents.append(None if value is None or row in misfits else _parse_one(value, parse))
+        except Misfit as misfit:
+            misfits[row] = misfit
+            documents.append(None)
     return documents
 
 
@@ -51,11 +53,17 @@ def dig(document: Any, path: str, default: object = None) -> Any:
     return default
 
 
-def _check_limits(values: Sequence[bytes | None], lengths: list[int], misfits: Misfits) -> None:
-    data = np.frombuffer(b"".join(filter(None, values)), np.uint8)
+def check_limits(values: list[bytes | None], misfits: Misfits) -> None:
+    present = [value or b"" for value in values] if None in values else cast(list[bytes], values)
+    lengths = np.fromiter(map(len, present), np.int64, len(present))
+    # Nesting takes two bytes a level. Short of that, an event has too many openings only if it isn't JSON.
+    long = (lengths > 2 * MAX_DEPTH).nonzero()[0]
+    if not len(long):
+        return
+    data = np.frombuffer(b"".join(objects(present).take(long).tolist()), np.uint8)
     openings = (data | 0x20 == ord("{")).nonzero()[0]  # the bit that tells [ from {
-    brackets = np.diff(openings.searchsorted(np.cumsum(lengths)), prepend=0)
-    for row in ((brackets > MAX_DEPTH) | (np.array(lengths) > MAX_EVENT_BYTES)).nonzero()[0].tolist():
+    brackets = np.diff(openings.searchsorted(lengths[long].cumsum()), prepend=0)
+    for row in long[(brackets > MAX_DEPTH) | (lengths[long] > MAX_EVENT_BYTES)].tolist():
         if lengths[row] > MAX_EVENT_BYTES:
             misfits[row] = Misfit(f"{lengths[row]} bytes, over the limit of {MAX_EVENT_BYTES}", "too_large")
             continue
@@ -70,16 +78,12 @@ def _parse_one(value: bytes, parse: Callable[[Any], Any]) -> Any:
     except (msgspec.DecodeError, UnicodeDecodeError):
         pass
     if value[:1] == b"\0" and len(value) >= 5:
-        raise Misfit(
-            "starts like a Schema Registry frame; set schema_registry.url to read those", "schema_registry"
-        )
+        raise Misfit("starts like a Schema Registry frame; set schema_registry.url to read those", "schema_registry")
     # Python's json writes NaN and Infinity, which strict parsers refuse. Its own parser reads them.
     try:
         document = json.loads(value.decode("utf-8-sig"), parse_constant=_constant, parse_float=_finite)
         if not isinstance(document, dict):
-            raise Misfit(
-                f"expected a JSON object, got {JSON_TYPES.get(type(document), 'null')}", "not_object"
-            )
+            raise Misfit(f"expected a JSON object, got {JSON_TYPES.get(type(document), 'null')}", "not_object")
         return parse(msgspec.json.encode(document))
     except json.JSONDecodeError as error:
         raise Misfit(f"not JSON: {error.msg} at character {error.pos}", "not_json") from None

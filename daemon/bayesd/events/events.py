@@ -3,7 +3,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesd.model.arrays import Column, Flags, Floats, Ints, Objects
+from bayesd.model.arrays import Column, Flags, Floats, Ints, Objects, encode_names
 
 
 @dataclass
@@ -24,6 +24,17 @@ class Events:
     @cached_property
     def labeled(self) -> Flags:
         return self.labels.astype(bool)
+
+    @cached_property
+    def classes(self) -> tuple[list[str], Ints]:
+        """Of labeled events: the distinct labels, and each event's position among them."""
+        return encode_names(self.labels)
+
+    def label_counts(self) -> dict[str, int]:
+        if not self.labeled.any():
+            return {}
+        names, positions = self.classes
+        return {name: count for name, count in zip(names, np.bincount(positions).tolist()) if name}
 
     def take(self, which: Ints) -> "Events":
         """`which` is in order and has no repeats."""

@@ -24,14 +24,7 @@ LONGEST_LINE = 64 * MAX_EVENT_BYTES
 SEPARATORS = ",;\t|"
 WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
-SPREADSHEET_WORDS = {
-    "TRUE": "true",
-    "True": "true",
-    "FALSE": "false",
-    "False": "false",
-    "NaN": "",
-    "#N/A": "",
-}
+SPREADSHEET_WORDS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false", "NaN": "", "#N/A": ""}
 
 
 class EventFile:
@@ -48,14 +41,10 @@ class EventFile:
     def __iter__(self) -> Iterator[Message]:
         try:
             with ExitStack() as stack:
-                raw = (
-                    sys.stdin.buffer
-                    if self._path == "-"
-                    else stack.enter_context(Path(self._path).open("rb"))
-                )
+                raw = sys.stdin.buffer if self._path == "-" else stack.enter_context(Path(self._path).open("rb"))
                 assert isinstance(raw, io.BufferedReader)
                 zipped = raw.peek(2)[:2] == b"\x1f\x8b"
-                text = io.TextIOWrapper(gzip.open(raw) if zipped else raw, "utf-8-sig", newline="")
+                text = io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if zipped else raw, "utf-8-sig", newline="")
                 for count, (line, value) in enumerate(self._values(_lines(text, self.name))):
                     if self.size and not count % 256:
                         self.bytes_read = raw.tell()
@@ -69,13 +58,9 @@ class EventFile:
         head = list(islice(lines, LINES_SAMPLED))
         starts = [line.strip()[:2] for line in head if line.strip()]
         if starts and starts[0] in ("[", "[{", "{"):
-            raise UserError(
-                f"{self.name} is one JSON document. Expected an object on each line: `jq -c` converts it."
-            )
+            raise UserError(f"{self.name} is one JSON document. Expected an object on each line: `jq -c` converts it.")
         if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
-            return (
-                (at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip()
-            )
+            return ((at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip())
         self.is_csv = True
         return self._rows(head, lines)
 
@@ -87,18 +72,14 @@ class EventFile:
         rows = ([cell.strip() for cell in row] for row in reader)
         try:
             # A title above the header fills one cell at most.
-            header = next(
-                (row for row in rows if len(row) >= width and sum(map(bool, row)) >= min(width, 2)), []
-            )
+            header = next((row for row in rows if len(row) >= width and sum(map(bool, row)) >= min(width, 2)), [])
             names = [self._fields.get(_loosely(name), name) for name in header]
             if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
                 raise UserError(f"{self.name}, line {reader.line_num}: two columns are named {repeated[0]!r}")
             for row in rows:
                 if any(row[len(names) :]) or (any(row) and not any(row[1:]) and len(row) < len(names)):
                     cells = f"{len(row)} cells, but the header has {len(names)}"
-                    raise UserError(
-                        f"{self.name}, line {reader.line_num}: {cells}. Fix its quotes, or remove it."
-                    )
+                    raise UserError(f"{self.name}, line {reader.line_num}: {cells}. Fix its quotes, or remove it.")
                 if any(row) and row != header:
                     event = {name: _plain(cell, separator) or None for name, cell in zip(names, row) if name}
                     yield reader.line_num, msgspec.json.encode(event)

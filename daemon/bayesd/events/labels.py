@@ -1,25 +1,13 @@
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 from msgspec import UNSET
 
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
-from bayesd.events.decode import (
-    HEADER,
-    KEY,
-    arrival_times,
-    id_outside_value,
-    read_ids,
-    read_keys,
-    read_labels,
-    rejects,
-)
-from bayesd.events.documents import Unframe, dig, parse_all
+from bayesd.events.decode import HEADER, KEY, arrival_times, id_outside_value, read_ids, read_keys, read_labels, rejects
+from bayesd.events.documents import Unframe, dig, parse_objects
 from bayesd.events.messages import Message, Messages, Reject
 from bayesd.model.values import Misfits
-
-parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class LateLabel(NamedTuple):
@@ -35,12 +23,10 @@ class DecodedLabels(NamedTuple):
     tombstones: int
 
 
-def decode_labels(
-    messages: Messages, fields: Fields, now: float, unframe: Unframe | None = None
-) -> DecodedLabels:
+def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unframe | None = None) -> DecodedLabels:
     """Reads `id` and `label`, or else the fields that events keep them in."""
     misfits: Misfits = {}
-    documents = parse_all(unframe(messages, misfits) if unframe else messages.values(), parse_object, misfits)
+    documents = parse_objects(unframe(messages, misfits) if unframe else messages.values(), misfits)
     bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
     whole = [messages[row] for row in range(len(messages))]
     given = [dig(body, fields.label, dig(body, "label", UNSET)) for body in bodies]
@@ -56,9 +42,7 @@ def decode_labels(
         if bodies[row] is None:
             tombstones += 1
         elif not ids[row] or (not labels[row] and given[row] is not None):
-            misfits[row] = Misfit(
-                'expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field"
-            )
+            misfits[row] = Misfit('expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field")
         else:
             found.append(LateLabel(ids[row], labels[row], arrived, whole[row]))
     return DecodedLabels(found, rejects(messages, misfits), tombstones)

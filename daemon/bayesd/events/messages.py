@@ -44,9 +44,7 @@ class MessageList:
 
     def __getitem__(self, row: int) -> Message:
         item = self.items[row]
-        return Message(
-            item.topic, item.partition, item.offset, item.timestamp, item.key, item.value, item.headers
-        )
+        return Message(item.topic, item.partition, item.offset, item.timestamp, item.key, item.value, item.headers)
 
     def take(self, rows: Sequence[int]) -> "MessageList":
         return MessageList([self.items[row] for row in rows])

@@ -55,9 +55,7 @@ class Registry:
         return values
 
     def _fetch_reader(self, schema_id: int | str) -> Callable[[bytes], bytes]:
-        fetch: Any = (
-            self._client.get_schema if isinstance(schema_id, int) else self._client.get_schema_by_guid
-        )
+        fetch: Any = self._client.get_schema if isinstance(schema_id, int) else self._client.get_schema_by_guid
         schema: Schema = self._ask(fetch, schema_id)
         if schema.schema_type == "JSON":
             return bytes

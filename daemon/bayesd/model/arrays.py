@@ -1,5 +1,7 @@
 """Array types and helpers. Scores are laid out [class, event], so that numpy's inner loops are long."""
 
+from collections import defaultdict
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ Column = NDArray[Any]
 TINY = 1e-300
 # What is left of a sum after its own terms are subtracted, relative to the sum.
 ROUNDING = 1e-11
+GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def objects(values: Any) -> Objects:
@@ -35,8 +38,30 @@ def factorize(codes: Ints) -> tuple[Ints, Ints]:
             position = np.empty(span, np.int64)
             position[distinct] = np.arange(len(distinct))
             return distinct + low, position.take(shifted)
-        return np.unique(codes, return_inverse=True)
+        return _factorize_by_hash(codes) if len(codes) > 2000 else np.unique(codes, return_inverse=True)
     return codes, np.zeros(len(codes), np.int64)
+
+
+def _factorize_by_hash(codes: Ints) -> tuple[Ints, Ints]:
+    """One code wins each slot of a table. Only the winners, and the few codes that lost, need sorting."""
+    bits = min(len(codes).bit_length(), 21)
+    mixed = codes.view(np.uint64) * np.uint64(GOLDEN_RATIO)
+    mixed >>= np.uint64(64 - bits)
+    slots, table, taken = mixed.view(np.int64), np.empty(1 << bits, np.int64), np.zeros(1 << bits, bool)
+    table[slots], taken[slots] = codes, True
+    used, lost = taken.nonzero()[0], (table.take(slots) != codes).nonzero()[0]
+    distinct, ranks = np.unique(np.append(table.take(used), codes.take(lost)), return_inverse=True)
+    table[used] = ranks[: len(used)]
+    positions = table.take(slots)
+    positions[lost] = ranks[len(used) :]
+    return distinct, positions
+
+
+def encode_names(names: Objects) -> tuple[list[Any], Ints]:
+    """The distinct names as first met, and each one's position among them."""
+    positions: defaultdict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, names.tolist()), np.int64, len(names))
+    return list(positions), codes
 
 
 def sum_by(groups: Column, values: Floats, size: int) -> Floats:

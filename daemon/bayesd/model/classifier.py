@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesd.errors import UserError
-from bayesd.model.arrays import Column, Flags, Floats, Ints, Objects, softmax, sum_by
+from bayesd.model.arrays import Column, Flags, Floats, Ints, softmax, sum_by
 from bayesd.model.counts import Counts
 from bayesd.model.delta import Delta, Slot
 from bayesd.model.features.base import Evidence, Feature, Learned, Observed
@@ -57,9 +57,7 @@ class Scores:
         stack[0] = np.log(self.prior)[:, None]
         columns = (column for evidence in self.evidence.values() for column in evidence.columns)
         for index, column in enumerate(columns, 1):
-            stack[index] = (column if len(column) == len(self.classes) else column[self.positions]).take(
-                rows, axis=1
-            )
+            stack[index] = (column if len(column) == len(self.classes) else column[self.positions]).take(rows, axis=1)
         return stack
 
 
@@ -97,17 +95,13 @@ class Classifier:
         return self._solved[1]
 
     def observe(self, columns: Mapping[str, Column]) -> dict[str, Observed]:
-        return {
-            name: feature.observe(columns[name], self.settings) for name, feature in self.features.items()
-        }
+        return {name: feature.observe(columns[name], self.settings) for name, feature in self.features.items()}
 
     def score(self, model: Model, observed: dict[str, Observed], size: int) -> Scores:
         positions = model.live_classes()
         names = list(model.classes)
         prior = model.weights[positions] / model.weights[positions].sum()
-        scores = Scores(
-            [names[i] for i in positions], positions, prior, {}, self.weights(model), np.zeros(size, bool)
-        )
+        scores = Scores([names[i] for i in positions], positions, prior, {}, self.weights(model), np.zeros(size, bool))
         if len(positions) > 1:
             for name, feature in self.features.items():
                 evidence = scores.evidence[name] = feature.score(observed[name], self.learned(model, name))
@@ -118,20 +112,18 @@ class Classifier:
         self,
         model: Model,
         observed: dict[str, Observed],
-        labels: Objects,
+        labels: tuple[list[str], Ints],
         weights: Floats,
         times: Floats,
         undo: bool = False,
     ) -> Delta:
         """The delta that teaches these events to `model`, in their order."""
-        classes = list(dict.fromkeys(labels.tolist()))
-        position = dict(zip(classes, range(len(classes))))
-        positions = np.fromiter(map(position.__getitem__, labels.tolist()), np.int64, len(labels))
+        classes, positions = labels
         newest, half_life = float(times.max()), self.settings.half_life
         if half_life and half_life.unit == "seconds":
             weights = weights * 0.5 ** ((newest - times) / half_life.length)
         elif half_life and not undo:
-            weights = weights * 0.5 ** (np.arange(len(labels))[::-1] / half_life.length)
+            weights = weights * 0.5 ** (np.arange(len(positions))[::-1] / half_life.length)
         events = Labeled(positions, weights, len(classes))
         tables: dict[Slot, Counts | Moments] = {}
         for name in self.features:
@@ -144,4 +136,4 @@ class Classifier:
                         else seen.summarise(events)
                     )
         by_class = sum_by(positions, weights, len(classes))
-        return Delta(classes, by_class, tables, 0 if undo else len(labels), newest, half_life, undo=undo)
+        return Delta(classes, by_class, tables, 0 if undo else len(positions), newest, half_life, undo=undo)

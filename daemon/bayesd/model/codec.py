@@ -48,9 +48,7 @@ def encode_file(model: Delta) -> bytes:
 
 def decode_file(data: bytes, name: str) -> Delta:
     if not data.startswith(FILE_MAGIC) or data == FILE_MAGIC:
-        raise UserError(
-            f"{name} isn't a model. `bayesd model export` and `bayesd evaluate --save` write them."
-        )
+        raise UserError(f"{name} isn't a model. `bayesd model export` and `bayesd evaluate --save` write them.")
     check_format(data[len(FILE_MAGIC)], name)
     try:
         return checked(decode(data[len(FILE_MAGIC) + 1 :], Delta))
@@ -86,14 +84,8 @@ def checked(delta: Delta) -> Delta:
         _require(sound, f"statistics of {feature!r}")
     if trust := delta.trust:
         size = len(set(trust.columns))
-        sound = (
-            size == len(trust.columns)
-            and 0 <= trust.keep <= 1
-            and _amounts(np.abs(trust.pull), (size,), 1e30)
-        )
-        _require(
-            sound and _amounts(np.abs(trust.root), (*trust.root.shape[:1], size), 1e15), "learned weights"
-        )
+        sound = size == len(trust.columns) and 0 <= trust.keep <= 1 and _amounts(np.abs(trust.pull), (size,), 1e30)
+        _require(sound and _amounts(np.abs(trust.root), (*trust.root.shape[:1], size), 1e15), "learned weights")
     return delta
 
 
@@ -103,9 +95,7 @@ def _require(sound: bool, what: str) -> None:
 
 
 def _amounts(array: Column, shape: tuple[int, ...], largest: float = LARGEST_STATISTIC) -> bool:
-    return (
-        array.dtype == np.float64 and array.shape == shape and bool(((array >= 0) & (array < largest)).all())
-    )
+    return array.dtype == np.float64 and array.shape == shape and bool(((array >= 0) & (array < largest)).all())
 
 
 def _positions(array: Column, size: int, bound: int) -> bool:

@@ -91,11 +91,7 @@ class CountTable:
         rows = self._rows_for(counts.keys)
         self._names[rows.take(counts.named)] = objects(counts.names)
         rescale = factor * counts.scale / self._scale
-        cell_rows, classes, values = (
-            rows.take(counts.rows),
-            positions.take(counts.classes),
-            counts.values * rescale,
-        )
+        cell_rows, classes, values = (rows.take(counts.rows), positions.take(counts.classes), counts.values * rescale)
         np.add.at(self._values.reshape(-1), cell_rows * width + classes, values)
         self._totals += sum_by(classes, values, width)
         self._events[positions] += counts.events * rescale
@@ -165,9 +161,7 @@ class CountTable:
 
     def _reserve(self, size: int) -> None:
         def grown(old: Column) -> Column:
-            new = (
-                np.empty(size, object) if old.dtype == object else np.zeros((size, *old.shape[1:]), old.dtype)
-            )
+            new = np.empty(size, object) if old.dtype == object else np.zeros((size, *old.shape[1:]), old.dtype)
             new[: len(old)] = old
             return new
 

@@ -32,9 +32,7 @@ class Model:
             self.trust = self.trust.then(delta.trust)
         if factor < FADED_AWAY:
             return
-        positions = np.array(
-            [self.classes.setdefault(name, len(self.classes)) for name in delta.classes], int
-        )
+        positions = np.array([self.classes.setdefault(name, len(self.classes)) for name in delta.classes], int)
         width = len(self.classes)
         if width > len(self.weights):
             self.weights = widen(self.weights, width)
@@ -91,9 +89,7 @@ class Model:
         """Copies the model now; the slower conversion that it returns is safe to run on another thread."""
         frozen = {slot: table.freeze() for slot, table in self.tables().items()}
         trust = self.trust if self.trust.columns else None
-        delta = Delta(
-            list(self.classes), self.weights.copy(), {}, self.events, self.time, self.half_life, trust
-        )
+        delta = Delta(list(self.classes), self.weights.copy(), {}, self.events, self.time, self.half_life, trust)
 
         def convert() -> Delta:
             delta.tables = {slot: table() for slot, table in frozen.items()}

@@ -36,7 +36,7 @@ class Numbers:
 
 @dataclass
 class Bag:
-    """Occurrences of keys in events: event `rows[i]` holds `keys[ids[i]]`. Rows are in order."""
+    """Occurrences of keys in events: event `rows[i]` holds `keys[ids[i]]`."""
 
     keys: Ints
     ids: Ints
@@ -51,14 +51,12 @@ class Bag:
     def matrix(self) -> Any:
         """Sparse [event, key] counts."""
         amounts = np.ones(len(self.ids)) if self.amounts is None else self.amounts
-        bounds = self.rows.searchsorted(np.arange(len(self.present) + 1))
-        return sparse.csr_array((amounts, self.ids, bounds), shape=(len(self.present), len(self.keys)))
+        return sparse.coo_array((amounts, (self.rows, self.ids)), shape=(len(self.present), len(self.keys)))
 
     @cached_property
     def presence(self) -> Any:
         """Sparse [event, key] ones."""
-        matrix = self.matrix.tocsc()  # a counting sort, which puts repeats side by side
-        matrix.sum_duplicates()
+        matrix = self.matrix.tocsc()  # a counting sort, which merges repeats
         matrix.data[:] = 1.0
         return matrix
 

@@ -32,8 +32,9 @@ class Tokens(NamedTuple):
 
 class Texts:
     def __init__(self, texts: list[str]) -> None:
-        folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
-        self._joined = "\n".join(["", *folded, ""])
+        folded = [text if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
+        # ASCII is folded all at once. Its bytes mean the same wherever they are in UTF-8.
+        self._joined = "\n".join(["", *folded, ""]).encode().lower().decode()
         self._codes = code_points(self._joined)
         self._traits = _traits(self._codes)
         lengths = np.fromiter(map(len, folded), np.int64, len(folded))
@@ -69,16 +70,13 @@ class Texts:
         if np.diff(self._bounds).max(initial=0) > CHARACTERS_READ:
             early = at - self._bounds.take(rows) <= CHARACTERS_READ
             at, rows = at[early], rows[early]
-        keys = np.zeros((len(at), 3), np.int64)
-        whole = np.zeros((len(at), 3), bool)
-        keys[:, 0], whole[:, 0] = self._codes.take(at) + 1, True
-        for extra in (1, 2):
-            keys[:-extra, extra] = keys[:-extra, extra - 1] << CODE_BITS | keys[extra:, 0]
-            whole[:-extra, extra] = rows[:-extra] == rows[extra:]
-        kept = whole.ravel().nonzero()[0]
-        first = kept // 3
-        middle = at.take(first + (kept - 3 * first) // 2)  # an explanation credits the word at this character
-        return Tokens(keys.take(kept), rows.take(first), middle, middle + 1)
+        single = self._codes.take(at).astype(np.int64) + 1
+        double = single[:-1] << CODE_BITS | single[1:]
+        triple = double[:-1] << CODE_BITS | single[2:]
+        two, three = rows[:-1] == rows[1:], rows[:-2] == rows[2:]
+        keys = np.concatenate([single, double[two], triple[three]])
+        middles = np.concatenate([at, at[:-1][two], at[1:-1][three]])  # an explanation credits the word there
+        return Tokens(keys, np.concatenate([rows, rows[:-1][two], rows[:-2][three]]), middles, middles)
 
     def spell(self, tokens: Tokens, which: Ints) -> list[str]:
         spans = zip(tokens.starts.take(which).tolist(), tokens.ends.take(which).tolist())
@@ -111,8 +109,4 @@ def _classify(character: str) -> int:
         return IN_WORD | MARK
     if (category not in "LMN" and character != "_") or name.startswith("VARIATION SELECTOR"):
         return 0
-    return (
-        IN_WORD
-        | MARK * (category == "M")
-        | UNSPACED * (category != "N" and name.startswith(UNSPACED_SCRIPTS))
-    )
+    return IN_WORD | MARK * (category == "M") | UNSPACED * (category != "N" and name.startswith(UNSPACED_SCRIPTS))

@@ -44,12 +44,7 @@ class Trust(Struct):
         return _solve(*self._posterior(initial, 1.0))
 
     def lesson(
-        self,
-        initial: dict[ColumnName, float],
-        evidence: Floats,
-        labels: Ints,
-        importance: Floats,
-        keep: float,
+        self, initial: dict[ColumnName, float], evidence: Floats, labels: Ints, importance: Floats, keep: float
     ) -> "Trust":
         """What events teach, given their evidence [column, class, event] from before they were learned."""
         precision, pull = self._posterior(initial, keep)

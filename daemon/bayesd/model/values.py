@@ -12,14 +12,7 @@ from bayesd.model.arrays import Floats, Objects, objects
 
 LARGEST_NUMBER = 1e30
 LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
-JSON_TYPES = {
-    dict: "an object",
-    list: "a list",
-    str: "a string",
-    bool: "a boolean",
-    int: "a number",
-    float: "a number",
-}
+JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 NAME_TYPES = {str, type(None)}
 NUMBER_TYPES = {float, int, type(None)}
 
@@ -78,9 +71,9 @@ def read_names(values: Sequence[Any], misfits: Misfits) -> Objects:
 
 
 def read_numbers(values: Sequence[Any], misfits: Misfits) -> Floats:
-    if set(map(type, values)) <= NUMBER_TYPES:
+    if isinstance(values, np.ndarray) or set(map(type, values)) <= NUMBER_TYPES:
         try:
-            numbers = np.array(values, np.float64)
+            numbers = np.asarray(values, np.float64)
             if not (np.abs(numbers) > LARGEST_NUMBER).any():
                 return numbers
         except OverflowError:

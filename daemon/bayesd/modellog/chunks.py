@@ -28,8 +28,7 @@ def cut(body: bytes, size: int, covers: int = 0, resume: int = 0) -> tuple[bytes
     """The record's id and its chunks."""
     record_id, starts = secrets.token_bytes(8), range(0, len(body), size)
     parts = (
-        HEADER.pack(codec.FORMAT, record_id, position, len(starts), covers, resume)
-        + body[start : start + size]
+        HEADER.pack(codec.FORMAT, record_id, position, len(starts), covers, resume) + body[start : start + size]
         for position, start in enumerate(starts)
     )
     return record_id, [part + CHECKSUM.pack(zlib.crc32(part)) for part in parts]
@@ -73,9 +72,7 @@ class Assembler:
         return None
 
     def forget_abandoned(self, offset: int) -> None:
-        self._begun = {
-            key: whole for key, whole in self._begun.items() if whole.offset > offset - ABANDONED_AFTER
-        }
+        self._begun = {key: whole for key, whole in self._begun.items() if whole.offset > offset - ABANDONED_AFTER}
 
     def oldest_begun(self, default: int) -> int:
         return min((whole.offset for whole in self._begun.values()), default=default)

@@ -18,7 +18,6 @@ def thinned(marks: list[SnapshotMark]) -> list[SnapshotMark]:
     newest = marks[-1].time
     # Gaps are weighed against their age, or marks from before the trimmed past would stay for ever.
     crowded = min(
-        range(1, len(marks) - 2),
-        key=lambda i: (marks[i + 1].time - marks[i - 1].time) / (newest - marks[i].time + 1),
+        range(1, len(marks) - 2), key=lambda i: (marks[i + 1].time - marks[i - 1].time) / (newest - marks[i].time + 1)
     )
     return marks[:crowded] + marks[crowded + 1 :]

@@ -47,9 +47,7 @@ class Snapshotter:
         self._thread.start()
 
 
-def _write(
-    snapshot: Callable[[], Snapshot], covers: int, resume: int, connect: Callable[[], Appender]
-) -> None:
+def _write(snapshot: Callable[[], Snapshot], covers: int, resume: int, connect: Callable[[], Appender]) -> None:
     try:
         appender = connect()
         with closing(appender.writer):

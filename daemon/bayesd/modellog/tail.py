@@ -56,9 +56,7 @@ class Tail:
         if end < self.position:
             raise UserError(f"{topic.name} has lost its records from offset {end} on. {RECOVERY}")
         if version is not None and not start <= version + 1 <= end:
-            raise UserError(
-                f"version {version} isn't in the model log, which holds offsets {start} to {end - 1}"
-            )
+            raise UserError(f"version {version} isn't in the model log, which holds offsets {start} to {end - 1}")
         if self._topic_id is None or self.position < start:
             self._load(start, end, end if version is None else version + 1)
             self._topic_id = topic.id
@@ -107,26 +105,18 @@ class Tail:
         if message.key == SNAPSHOT:
             self._note_snapshot(message)
         elif message.key != RECORD:
-            log.warning(
-                "ignoring a message at offset %d of %s that bayesd didn't write",
-                message.offset,
-                message.topic,
-            )
+            log.warning("ignoring a message at offset %d of %s that bayesd didn't write", message.offset, message.topic)
         else:
             try:
                 whole = self._records.add(message)
                 if whole and message.offset >= self._covered:
                     record: Record = codec.decode(b"".join(whole.parts), Record)
                     accepted = self.ledger.apply(message.offset, record)
-                    tables = (
-                        sum(len(delta.tables) for delta in record.deltas) if isinstance(record, Commit) else 0
-                    )
+                    tables = sum(len(delta.tables) for delta in record.deltas) if isinstance(record, Commit) else 0
                     self.bytes_since_snapshot += whole.size
                     self.work_since_snapshot += whole.size + RECORD_WORK + TABLE_WORK * tables
             except codec.Damaged as error:
-                raise UserError(
-                    f"{message.topic} is damaged at offset {message.offset}: {error}. {RECOVERY}"
-                ) from None
+                raise UserError(f"{message.topic} is damaged at offset {message.offset}: {error}. {RECOVERY}") from None
         self.position = message.offset + 1
         if whole and whole.header.id in self.awaited:
             self.awaited.remove(whole.header.id)
@@ -140,16 +130,12 @@ class Tail:
             return
         if whole and all(mark.offset != whole.offset for mark in self.ledger.snapshots):
             header = whole.header
-            mark = SnapshotMark(
-                whole.offset, header.covers, header.resume, message.timestamp / 1000, whole.size
-            )
+            mark = SnapshotMark(whole.offset, header.covers, header.resume, message.timestamp / 1000, whole.size)
             self.ledger.snapshots = thinned([*self.ledger.snapshots, mark])
             self.work_since_snapshot = self.bytes_since_snapshot = 0
 
     def _bounds(self) -> tuple[int, int]:
-        start, end = (
-            self._cluster.offsets([self.partition], edge)[self.partition] for edge in ("earliest", "latest")
-        )
+        start, end = (self._cluster.offsets([self.partition], edge)[self.partition] for edge in ("earliest", "latest"))
         return start, end
 
     def _load(self, start: int, end: int, covering_at_most: int) -> None:
@@ -162,9 +148,7 @@ class Tail:
                     position, covered = whole.header.resume, whole.header.covers
                     break
             except codec.Damaged as error:
-                log.warning(
-                    "the snapshot at offset %d is unusable (%s); trying an earlier one", offset, error
-                )
+                log.warning("the snapshot at offset %d is unusable (%s); trying an earlier one", offset, error)
         if position < start:
             if self._bounds()[0] != start:
                 raise Unavailable("the model log was trimmed while it was read")

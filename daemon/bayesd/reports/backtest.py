@@ -21,9 +21,7 @@ SHORT_LAG, LONGEST_LAG = 8, 512
 class Backtest:
     def __init__(self, config: Config, now: float, delay: Span | None = None) -> None:
         if delay and config.labels:
-            raise UserError(
-                "--delay holds back labels that come with their events; this config has late labels"
-            )
+            raise UserError("--delay holds back labels that come with their events; this config has late labels")
         if delay and delay.unit == "seconds" and not config.fields.time:
             raise UserError("--delay as a duration needs fields.time; or give a number of events")
         self.run = OfflineRun(config)
@@ -43,9 +41,7 @@ class Backtest:
         result = self.run.finish()
         self._record(result.tested, result.rejects, on_step)
 
-    def _record(
-        self, tested: list[Tested], rejects: list[Reject], on_step: Callable[[list[Reject]], None]
-    ) -> None:
+    def _record(self, tested: list[Tested], rejects: list[Reject], on_step: Callable[[list[Reject]], None]) -> None:
         for part in tested:
             self.scorecard.add(part)
         self.rejected += len(rejects)
@@ -78,6 +74,6 @@ class Delayed:
             self._run.feed(due.events, due.messages)
         classifier = self._run.engine.classifier
         scores = classifier.score(self._run.model, classifier.observe(events.features), len(events))
-        self.scorecard.add(Tested(scores.classes, scores.probabilities, events.labels))
+        self.scorecard.add(Tested(scores.classes, scores.probabilities, *events.classes))
         self._clock = max(start, float(events.times.max())) if timed else start + len(events)
         self._waiting.append((self._clock + self.delay.length, Stretch(stretch.messages, events, [], [])))

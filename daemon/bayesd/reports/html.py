@@ -8,10 +8,7 @@ from bayesd.reports.terminal import GOALS, common_mistakes, listing, remark
 def render_report(name: str, model: dict[str, Any], backtest: dict[str, Any] | None = None) -> str:
     """One page with no scripts and nothing to fetch."""
     templates = Environment(
-        loader=PackageLoader("bayesd.reports", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
+        loader=PackageLoader("bayesd.reports", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     helpers = {"goals": GOALS, "common_mistakes": common_mistakes, "listing": listing, "remark": remark}
     return templates.get_template("report.html").render(name=name, model=model, test=backtest, **helpers)

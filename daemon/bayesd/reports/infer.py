@@ -16,9 +16,7 @@ from bayesd.model.values import read_name, read_number, read_time
 ENVELOPES = ("payload.after", "after", "payload")
 ENVELOPE_MARKS = {"schema", "op"}
 ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|uuid|guid)$|[a-z]I[dD]$")
-TIME_NAME = re.compile(
-    r"(^|[\s_.-])(?i:time|timestamp|date|datetime|ts|at|ms|created|updated)$|[a-z](At|Time)$"
-)
+TIME_NAME = re.compile(r"(^|[\s_.-])(?i:time|timestamp|date|datetime|ts|at|ms|created|updated)$|[a-z](At|Time)$")
 DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d.*)?")
 NUMBER_WITH_TRIMMINGS = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.' \u00a0\u202f]*[%)]? ?[$€£]?")
 ENOUGH_TO_JUDGE = 20  # values, before "every one is different" means anything
@@ -33,13 +31,9 @@ class Guess(NamedTuple):
 
 def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_csv: bool) -> str:
     root = _envelope(documents)
-    bodies = [
-        body for document in documents if isinstance(body := dig(document, root) if root else document, dict)
-    ]
+    bodies = [body for document in documents if isinstance(body := dig(document, root) if root else document, dict)]
     columns = dict(_columns(bodies, ""))
-    label = next(
-        (path for path in (label, *columns) if path in columns and path.casefold() == label.casefold()), label
-    )
+    label = next((path for path in (label, *columns) if path in columns and path.casefold() == label.casefold()), label)
     if not columns.get(label):
         raise UserError(
             f"no event has the field {label!r}. Name the label with --label: {', '.join(map(_quoted, columns))}"
@@ -49,14 +43,10 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
     features = [path for path, guess in guesses.items() if guess.kind not in ("id", "time", "skip")]
     if not 0 < len(features) <= MAX_FEATURES:
         reasons = "; ".join(f"{_quoted(path)}: {guess.why}" for path, guess in list(guesses.items())[:10])
-        raise UserError(
-            f"{len(features)} fields can be features, and a config takes 1 to {MAX_FEATURES} ({reasons})"
-        )
+        raise UserError(f"{len(features)} fields can be features, and a config takes 1 to {MAX_FEATURES} ({reasons})")
 
     fields = {"root": root, "label": label}
-    ids = sorted(
-        (path for path, guess in guesses.items() if guess.kind == "id"), key=lambda path: path.lower() != "id"
-    )
+    ids = sorted((path for path, guess in guesses.items() if guess.kind == "id"), key=lambda path: path.lower() != "id")
     fields["id"] = next(iter(ids), None)
     fields["time"] = next((path for path, guess in guesses.items() if guess.kind == "time"), None)
     lines = [
@@ -69,22 +59,14 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
         "features:",
     ]
     for path, guess in guesses.items():
-        entry = (
-            f"{_quoted(path)}: {{kind: {guess.kind}}}  #"
-            if path in features
-            else f"# {_quoted(path)} is left out:"
-        )
+        entry = f"{_quoted(path)}: {{kind: {guess.kind}}}  #" if path in features else f"# {_quoted(path)} is left out:"
         lines.append(f"  {entry} {guess.why}")
-    return "\n".join(
-        [*lines, "# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""]
-    )
+    return "\n".join([*lines, "# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""])
 
 
 def _envelope(documents: list[dict[str, Any]]) -> str | None:
     wrapped = [document for document in documents if ENVELOPE_MARKS & document.keys()]
-    return next(
-        (root for root in ENVELOPES if any(isinstance(dig(each, root), dict) for each in wrapped)), None
-    )
+    return next((root for root in ENVELOPES if any(isinstance(dig(each, root), dict) for each in wrapped)), None)
 
 
 def _columns(objects: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
@@ -110,11 +92,7 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
         return Guess("skip", "always empty")
     if any(isinstance(value, list | dict) for value in values):
         fits = _share(values, read_counts) > MOST
-        return (
-            Guess("counts", "lists of terms, or their counts")
-            if fits
-            else Guess("skip", "it holds mixed shapes")
-        )
+        return Guess("counts", "lists of terms, or their counts") if fits else Guess("skip", "it holds mixed shapes")
     names = [read_name(value) or "" for value in values]
     distinct = len(set(names))
     unique = distinct == len(names) >= ENOUGH_TO_JUDGE
@@ -127,19 +105,12 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
     if ID_NAME.search(path):
         many = distinct > len(names) / 2
         return (
-            Guess("skip", "an id that seldom repeats")
-            if many
-            else Guess("category", f"an id with {distinct} values")
+            Guess("skip", "an id that seldom repeats") if many else Guess("category", f"an id with {distinct} values")
         )
     if distinct <= 6 and _share(values, read_boolean) == 1 and len(set(map(read_boolean, values))) > 1:
         return Guess("boolean", "true or false")
     coded = any(re.fullmatch(r"0\d+", name) for name in names)  # such as a postal code
-    quoted = (
-        not from_csv
-        and isinstance(values[0], str)
-        and distinct < ENOUGH_TO_JUDGE
-        and "." not in "".join(names)
-    )
+    quoted = not from_csv and isinstance(values[0], str) and distinct < ENOUGH_TO_JUDGE and "." not in "".join(names)
     if not coded and not quoted and (share := _share(values, read_number)) > MOST:
         numbers = [read_number(value) for value in values if _share([value], read_number)]
         if TIME_NAME.search(path) and min(numbers) > 6e8:

@@ -30,9 +30,8 @@ class Scorecard:
             np.array([self._classes.setdefault(name, len(self._classes)) for name in names], np.int64)
             for names in (tested.classes, tested.labels)
         )
-        self._outcomes.append(
-            (actual, np.append(places, -1)[tested.predicted], tested.confidence, tested.losses)
-        )
+        actual = actual.take(tested.label_positions)
+        self._outcomes.append((actual, np.append(places, -1)[tested.predicted], tested.confidence, tested.losses))
         if self._steps % self._stride == 0:
             self._sample.append((places, tested.probabilities, actual))
             self._kept += len(actual) * len(self._classes)
@@ -45,9 +44,7 @@ class Scorecard:
         actual, predicted, confidence, losses = map(np.concatenate, zip(*self._outcomes))
         correct, support = actual == predicted, np.bincount(actual, minlength=width)
         answered = predicted >= 0
-        confusion = np.bincount((actual * width + predicted)[answered], minlength=width**2).reshape(
-            width, width
-        )
+        confusion = np.bincount((actual * width + predicted)[answered], minlength=width**2).reshape(width, width)
         probabilities, sampled = self._probabilities()
         curves = {name: Roc(probabilities[i], sampled == i) for i, name in enumerate(names)}
         areas = [curve.area for curve in curves.values() if curve.area is not None]
@@ -97,11 +94,7 @@ class Scorecard:
 def _learning_curve(correct: Flags, losses: Floats) -> list[dict[str, float]]:
     stretches = np.array_split(np.arange(len(correct)), int(np.clip(len(correct) // 100, 1, CURVE_POINTS)))
     return [
-        {
-            "events": int(at[-1]) + 1,
-            "accuracy": float(correct[at].mean()),
-            "log_loss": float(losses[at].mean()),
-        }
+        {"events": int(at[-1]) + 1, "accuracy": float(correct[at].mean()), "log_loss": float(losses[at].mean())}
         for at in stretches
     ]
 

@@ -16,9 +16,7 @@ GOALS = {"youden": "Youden's J", "f1": "F1", "costs": "cost per event"}
 
 
 def table(title: str, header: list[str], rows: list[list[object]]) -> Table:
-    grid = Table(
-        title=Text(printable(title), "bold"), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title)
-    )
+    grid = Table(title=Text(printable(title), "bold"), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
     grid.show_header = any(header)
     for name in header:
         grid.add_column(Text(printable(name)), overflow="fold")
@@ -38,23 +36,14 @@ def remark(feature: dict[str, Any]) -> str:
 
 def listing(values: dict[str, float]) -> str:
     return ", ".join(
-        f"{name} {value:.6g}" if abs(value) >= 100 else f"{name} {value:.3g}"
-        for name, value in values.items()
+        f"{name} {value:.6g}" if abs(value) >= 100 else f"{name} {value:.3g}" for name, value in values.items()
     )
 
 
 def show_backtest(console: Console, figures: dict[str, Any]) -> None:
     summary: list[list[object]] = [
-        [
-            "events",
-            figures["events"],
-            f"{figures['rejected']} rejected; scores at most {figures['lag']} events stale",
-        ],
-        [
-            "accuracy",
-            figures["accuracy"],
-            f"always the most common class: {figures['majority_accuracy']:.4f}",
-        ],
+        ["events", figures["events"], f"{figures['rejected']} rejected; scores at most {figures['lag']} events stale"],
+        ["accuracy", figures["accuracy"], f"always the most common class: {figures['majority_accuracy']:.4f}"],
         ["log loss", figures["log_loss"], ""],
         ["ROC AUC", "-" if figures["roc_auc"] is None else figures["roc_auc"], ""],
         [
@@ -64,12 +53,8 @@ def show_backtest(console: Console, figures: dict[str, Any]) -> None:
         ],
     ]
     if delayed := figures.get("delayed"):
-        summary.append(
-            ["delayed accuracy", delayed["accuracy"], f"{delayed['accuracy'] - figures['accuracy']:+.4f}"]
-        )
-        summary.append(
-            ["delayed log loss", delayed["log_loss"], f"{delayed['log_loss'] - figures['log_loss']:+.4f}"]
-        )
+        summary.append(["delayed accuracy", delayed["accuracy"], f"{delayed['accuracy'] - figures['accuracy']:+.4f}"])
+        summary.append(["delayed log loss", delayed["log_loss"], f"{delayed['log_loss'] - figures['log_loss']:+.4f}"])
     console.print(table("Each event scored, then learned", ["", "", ""], summary))
     classes = figures["classes"]
     rows = [[name, each["events"], each["precision"], each["recall"]] for name, each in classes.items()]
@@ -78,13 +63,9 @@ def show_backtest(console: Console, figures: dict[str, Any]) -> None:
         rows = [[name, *(figures["confusion"][name].get(other, 0) for other in classes)] for name in classes]
         console.print(table("Confusion", ["actual \\ predicted", *classes], rows))
     else:
-        console.print(
-            table("Most common mistakes", ["actual", "predicted", "events"], common_mistakes(figures))
-        )
+        console.print(table("Most common mistakes", ["actual", "predicted", "events"], common_mistakes(figures)))
     for point in figures["operating_points"]:
-        result = (
-            f"{point['value']:.4f}, at precision {point['precision']:.4f} and recall {point['recall']:.4f}"
-        )
+        result = f"{point['value']:.4f}, at precision {point['precision']:.4f} and recall {point['recall']:.4f}"
         lines = f"# best {GOALS[point['goal']]}: {result}\n{printable(point['config'])}"
         console.print(Text(lines), soft_wrap=True)
 
@@ -96,9 +77,7 @@ def show_model(console: Console, model: dict[str, Any]) -> None:
     title = "Classes" + f" (the largest of {len(model['classes'])}; --json has all)" * (
         len(classes) < len(model["classes"])
     )
-    console.print(
-        table(title, ["class", "weight"], [[name, f"{model['classes'][name]:.6g}"] for name in classes])
-    )
+    console.print(table(title, ["class", "weight"], [[name, f"{model['classes'][name]:.6g}"] for name in classes]))
     rows = [
         [
             name,

@@ -26,9 +26,7 @@ def first_seeks(cluster: Cluster, config: Config, ledger: Ledger, topics: dict[s
     # After an import into a new log, the group's offsets are the only trace of how far the old one got.
     committed = cluster.group_offsets(config.name) if new and ledger.generation else {}
     for topic in new:
-        offsets = cluster.offsets(
-            topic.partitions, config.kafka.start if topic.name in plan.events else "earliest"
-        )
+        offsets = cluster.offsets(topic.partitions, config.kafka.start if topic.name in plan.events else "earliest")
         if topic.name == plan.join:  # whatever it holds was another log's
             offsets = cluster.offsets(topic.partitions, "latest")
         else:

@@ -37,9 +37,7 @@ class Housekeeping:
         state.joining.look_ahead(ledger, input_ends, now, session.cluster)
 
         obsolete = {
-            partition: ledger.cursor(partition).closed
-            for partition in assigned
-            if partition.topic == plan.join
+            partition: ledger.cursor(partition).closed for partition in assigned if partition.topic == plan.join
         }
         if Partition(plan.events[0], 0) in assigned:  # the group's choice of one replica to tend the log
             if state.snapshotter.is_due(now):

@@ -36,11 +36,7 @@ def serve(listen: str, metrics: CollectorRegistry, probes: dict[str, Probe]) -> 
         def do_HEAD(self) -> None:
             probe = probes.get(self.path)
             self._answer(
-                HTTPStatus.NOT_FOUND
-                if not probe
-                else HTTPStatus.SERVICE_UNAVAILABLE
-                if probe()
-                else HTTPStatus.OK
+                HTTPStatus.NOT_FOUND if not probe else HTTPStatus.SERVICE_UNAVAILABLE if probe() else HTTPStatus.OK
             )
 
         def _answer(self, status: HTTPStatus, text: str = "") -> None:

@@ -33,10 +33,7 @@ class BatchHistogram(Collector):
     def observe(self, values: Floats, weight: float = 1.0) -> None:
         counts, total = self._state
         added = np.bincount(self._bounds.searchsorted(values), minlength=len(counts))
-        self._state = (
-            counts + added * weight,
-            total + float(values.sum()) * weight,
-        )  # a scrape sees both or neither
+        self._state = (counts + added * weight, total + float(values.sum()) * weight)  # a scrape sees both or neither
 
     def collect(self) -> Iterator[Metric]:
         counts, total = self._state
@@ -50,9 +47,7 @@ class Instruments:
         self._classes: set[str] = set()
         self._by_class: list[Counter] = []
 
-    def counter(
-        self, name: str, help_text: str, label: str | None = None, values: Iterable[str] = ()
-    ) -> Counter:
+    def counter(self, name: str, help_text: str, label: str | None = None, values: Iterable[str] = ()) -> Counter:
         counter = Counter(PREFIX + name, help_text, [label] if label else [], registry=self.registry)
         for value in values:
             counter.labels(value)
@@ -60,9 +55,7 @@ class Instruments:
             self._by_class.append(counter)
         return counter
 
-    def gauge(
-        self, name: str, help_text: str, *labels: str, read: Callable[[], float] | None = None
-    ) -> Gauge:
+    def gauge(self, name: str, help_text: str, *labels: str, read: Callable[[], float] | None = None) -> Gauge:
         gauge = Gauge(PREFIX + name, help_text, labels, registry=self.registry)
         if read:
             gauge.set_function(read)

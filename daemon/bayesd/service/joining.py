@@ -90,12 +90,8 @@ class Joining:
         assert self._config.labels
         matcher = Matcher(engine, ledger.model, ledger.generation)
         for message in map(messages.__getitem__, range(len(messages))):
-            matcher.read(
-                self._stores[Partition(message.topic, message.partition)], message.offset, _decoded(message)
-            )
-        if self._horizon and all(
-            reached[partition] >= end for partition, end in self._horizon.offsets.items()
-        ):
+            matcher.read(self._stores[Partition(message.topic, message.partition)], message.offset, _decoded(message))
+        if self._horizon and all(reached[partition] >= end for partition, end in self._horizon.offsets.items()):
             self._watermark, self._horizon = self._horizon.time, None
         share = -(-self._config.labels.max_pending // ledger.inputs[self._topic].first_size)
         for store in self._stores.values():

@@ -43,36 +43,22 @@ class Metrics:
         make.gauge("build_info", "Always 1.", *build).labels(**build).set(1)
         self.ready = make.gauge("ready", "1 while this replica is predicting.")
         self.partitions = make.gauge("assigned_partitions", "Partitions that this replica reads.")
-        self.recoveries = make.counter(
-            "recoveries_total", "Failures after which it resumed from the model log."
-        )
-        self.reloaded = make.gauge(
-            "config_last_reload_successful", "0 if the last SIGHUP found an invalid config."
-        )
+        self.recoveries = make.counter("recoveries_total", "Failures after which it resumed from the model log.")
+        self.reloaded = make.gauge("config_last_reload_successful", "0 if the last SIGHUP found an invalid config.")
         self.reloaded.set(1)
 
         self._events = make.counter("events_total", "Events by what became of them.", "outcome", OUTCOMES)
         self._dead_letters = make.counter("dead_letters_total", "Dead letters by cause.", "reason", REASONS)
         self._predictions = make.counter("predictions_total", "Predictions by their label.", "class")
-        self._abstentions = make.counter(
-            "abstentions_total", "Predictions with no label.", "reason", ABSTENTIONS
-        )
+        self._abstentions = make.counter("abstentions_total", "Predictions with no label.", "reason", ABSTENTIONS)
         self._labels = make.counter("labels_total", "Labels learned.", "class")
-        self._batches = make.histogram(
-            "batch_duration_seconds", "From a poll's end to its commit.", LATENCIES
-        )
+        self._batches = make.histogram("batch_duration_seconds", "From a poll's end to its commit.", LATENCIES)
         self._latency = make.histogram(
-            "event_latency_seconds",
-            "From an event's Kafka timestamp to its commit; sampled.",
-            (*LATENCIES, 60, 600),
+            "event_latency_seconds", "From an event's Kafka timestamp to its commit; sampled.", (*LATENCIES, 60, 600)
         )
-        self._committed = make.gauge(
-            "last_commit_timestamp_seconds", "When this replica last committed, or started."
-        )
+        self._committed = make.gauge("last_commit_timestamp_seconds", "When this replica last committed, or started.")
         self._committed.set_to_current_time()
-        self._lag = make.gauge(
-            "consumer_lag_records", "Offsets still to read in this replica's partitions.", "topic"
-        )
+        self._lag = make.gauge("consumer_lag_records", "Offsets still to read in this replica's partitions.", "topic")
         self._log_lag = make.gauge("model_log_lag_records", "Offsets of the model log still to apply.")
         self.report_lag(dict.fromkeys(config.plan().consumed, 0), 0)
 
@@ -81,9 +67,7 @@ class Metrics:
             "join_events_total", "Events that left the join oddly or unlabeled.", "result", EVENT_RESULTS
         )
         self._delay = make.histogram("label_delay_seconds", "From an event to its first late label.", DELAYS)
-        make.gauge(
-            "pending_events", "Events held for a late label or a correction.", read=lambda: joining.pending
-        )
+        make.gauge("pending_events", "Events held for a late label or a correction.", read=lambda: joining.pending)
 
         self._quality = QualityMetrics(make, engine.drift)
         make.registry.register(Collected(self._collect_model))
@@ -95,10 +79,7 @@ class Metrics:
 
     def count(self, work: Work, seconds: float) -> None:
         predicted = work.predicted.total() + work.abstained.total()
-        add(
-            self._events,
-            dict(zip(OUTCOMES, (work.learned.total(), predicted, len(work.rejects), work.tombstones))),
-        )
+        add(self._events, dict(zip(OUTCOMES, (work.learned.total(), predicted, len(work.rejects), work.tombstones))))
         add(self._dead_letters, Counter(reject.reason for reject in work.rejects))
         add(self._abstentions, work.abstained)
         self._make.add_by_class(self._predictions, work.predicted)
@@ -130,9 +111,7 @@ class Metrics:
         }
         for name, (help_text, value) in gauges.items():
             yield GaugeMetricFamily(PREFIX + name, help_text, value)
-        terms = GaugeMetricFamily(
-            f"{PREFIX}model_terms", "Terms, categories or buckets held.", labels=["feature"]
-        )
+        terms = GaugeMetricFamily(f"{PREFIX}model_terms", "Terms, categories or buckets held.", labels=["feature"])
         evictions = CounterMetricFamily(
             f"{PREFIX}model_evictions", "Terms dropped at the memory cap.", labels=["feature"]
         )

@@ -30,9 +30,7 @@ class Outbox:
         self._plan = config.plan()
         self._topics = topics
 
-    def predictions(
-        self, values: list[bytes], events: Messages, ids: Iterable[str]
-    ) -> tuple[Send, dict[int, Reject]]:
+    def predictions(self, values: list[bytes], events: Messages, ids: Iterable[str]) -> tuple[Send, dict[int, Reject]]:
         """Those too large to publish are left out, and come back by position."""
         topic = self._plan.predictions
         keys, headers, room = events.keys(), _trace_headers(events), self._topics.room(topic)
@@ -42,9 +40,7 @@ class Outbox:
         largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
         if largest + max(map(_size, headers or [()])) > room:
             for row, value in enumerate(values):
-                if (
-                    size := len(value) + len(keys[row] or b"") + _size(headers[row] if headers else ())
-                ) > room:
+                if (size := len(value) + len(keys[row] or b"") + _size(headers[row] if headers else ())) > room:
                     cause = f"its prediction has {size} bytes, over the max.message.bytes of {topic}"
                     refused[row] = Reject(events[row], "too_large", cause)
             kept = [row for row in range(len(values)) if row not in refused]
@@ -80,9 +76,7 @@ def _trace_headers(events: Messages) -> list[Headers] | None:
     headers = events.headers()
     if not any(headers):
         return None
-    return [
-        [header for header in each or () if header[0].lower().startswith(TRACE_HEADERS)] for each in headers
-    ]
+    return [[header for header in each or () if header[0].lower().startswith(TRACE_HEADERS)] for each in headers]
 
 
 def _size(headers: Headers) -> int:

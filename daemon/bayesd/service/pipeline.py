@@ -78,15 +78,13 @@ class Pipeline:
         work.events, work.sampled_timestamps = len(messages), sample(messages).timestamps()
         work.deltas += filter(None, [outcome.delta])
         work.tested += outcome.tested
-        work.learned.update(events.labels[events.labeled].tolist())
+        work.learned.update(events.label_counts())
         for predictions in outcome.predictions:
             self._publish(work, predictions, messages, ledger.version, outbox)
         if self._plan.labels and len(events):
             arrived = arrival_times(messages, now)[events.rows]
             stamp = Stamp(ledger.generation, ledger.model.events + int(events.labeled.sum()))
-            for partition, bundle in bundle_events(
-                events, outcome.predictions, arrived, stamp, self._spread(ledger)
-            ):
+            for partition, bundle in bundle_events(events, outcome.predictions, arrived, stamp, self._spread(ledger)):
                 work.forward(self._plan.join, partition, bundle)
 
     def read_labels(self, work: Work, messages: Messages, ledger: Ledger, now: float) -> None:
@@ -99,15 +97,15 @@ class Pipeline:
     def _spread(self, ledger: Ledger) -> int:
         return ledger.inputs[self._plan.join].first_size
 
-    def _publish(
-        self, work: Work, predictions: Predictions, messages: Messages, version: int, outbox: Outbox
-    ) -> None:
+    def _publish(self, work: Work, predictions: Predictions, messages: Messages, version: int, outbox: Outbox) -> None:
         rows, ids = predictions.events.rows, predictions.events.ids
         sources = messages if len(rows) == len(messages) else messages.take(rows.tolist())
         send, refused = outbox.predictions(encode_predictions(predictions, version), sources, ids)
         work.sends.append(send)
         work.rejects += refused.values()
-        labels: Any = Counter(np.delete(predictions.labels, list(refused)).tolist())
+        labels: Any = Counter(
+            (np.delete(predictions.labels, list(refused)) if refused else predictions.labels).tolist()
+        )
         if labels.pop(None, 0):
             work.abstained.update(filter(None, np.delete(predictions.reasons, list(refused)).tolist()))
         work.predicted.update(labels)

@@ -1,6 +1,5 @@
 """How good the predictions are. All but the two recent gauges add up across replicas."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,17 +16,13 @@ RECENT = 1000
 class QualityMetrics:
     def __init__(self, make: Instruments, drift: DriftMonitor) -> None:
         self._make, self._drift = make, drift
-        self._actual = make.counter(
-            "scored_total", "Predictions checked against a label, by that label.", "class"
-        )
+        self._actual = make.counter("scored_total", "Predictions checked against a label, by that label.", "class")
         self._predicted = make.counter("scored_as_total", "The same, by their most probable class.", "class")
         self._correct = make.counter("scored_correct_total", "Those where the two agree.", "class")
         self._loss = make.counter("log_loss_total", "Sum of -ln p(label) over checked predictions.")
         self._calibration = np.zeros((3, CALIBRATION_BINS))
         self._recent: Floats = np.zeros((2, 0))
-        make.gauge(
-            "recent_accuracy_ratio", f"Accuracy of the last {RECENT} checked.", read=lambda: self._mean(0)
-        )
+        make.gauge("recent_accuracy_ratio", f"Accuracy of the last {RECENT} checked.", read=lambda: self._mean(0))
         make.gauge("recent_log_loss", f"Log loss of the last {RECENT} checked.", read=lambda: self._mean(1))
         make.registry.register(Collected(self._collect))
 
@@ -36,9 +31,7 @@ class QualityMetrics:
             counts = np.bincount(places[places >= 0], minlength=len(tested.classes))
             return dict(zip(objects(tested.classes)[counts > 0].tolist(), counts[counts > 0].tolist()))
 
-        self._make.add_by_class(
-            self._actual, by_name(tested.actual) | Counter(tested.labels[tested.actual < 0])
-        )
+        self._make.add_by_class(self._actual, dict(zip(tested.labels, np.bincount(tested.label_positions).tolist())))
         self._make.add_by_class(self._predicted, by_name(tested.predicted))
         self._make.add_by_class(self._correct, by_name(tested.predicted[tested.correct]))
         self._loss.inc(float(tested.losses.sum()))

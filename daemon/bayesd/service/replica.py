@@ -37,11 +37,7 @@ class Replica:
         tail.await_own() if self._learning else tail.follow()
         self._learning = False
         if assignment := member.assignment:
-            if (
-                assignment is not self._assignment
-                or self._seeks != tail.ledger.seeks
-                or state.finish_training()
-            ):
+            if assignment is not self._assignment or self._seeks != tail.ledger.seeks or state.finish_training():
                 self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
             else:
                 self._handle(messages, assignment, started)
@@ -100,13 +96,7 @@ class Replica:
         if self._state.config.labels:
             times = dict(zip(zip(messages.topics(), messages.partitions()), messages.timestamps()))
         return [
-            Range(
-                *partition,
-                start,
-                reached[partition],
-                times.get(partition, 0) / 1000,
-                closed.get(partition, 0),
-            )
+            Range(*partition, start, reached[partition], times.get(partition, 0) / 1000, closed.get(partition, 0))
             for partition, start in self._reached.items()
             if reached[partition] > start or partition in closed
         ]
@@ -120,9 +110,7 @@ class Replica:
             state.finish_training()
             self._seeks = tail.ledger.seeks
             training = session.plan.training
-            readable = [
-                each for each in assignment.partitions if each.topic in training or not state.training_ends
-            ]
+            readable = [each for each in assignment.partitions if each.topic in training or not state.training_ends]
             session.check_cursors(readable)
             state.joining.take_over(readable, tail.ledger, session.cluster, session.client)
         finally:

@@ -28,15 +28,11 @@ class Session:
         self.topics = provision(cluster, config, needed_operations(config))
 
         # Taking the id again aborts whatever this process left open, which would hold up the log.
-        writer = client.writer(
-            self.topics.writer_limits(), state.transactional_id if config.transactional else None
-        )
+        writer = client.writer(self.topics.writer_limits(), state.transactional_id if config.transactional else None)
         self.writer = clients.enter_context(closing(writer))
         self.log = Appender(writer, plan.model_log, self.topics.room(plan.model_log))
 
-        tail.attach(
-            cluster, clients.enter_context(closing(client.reader())), self.topics.found[plan.model_log]
-        )
+        tail.attach(cluster, clients.enter_context(closing(client.reader())), self.topics.found[plan.model_log])
         state.pipeline.engine.classifier.check(tail.ledger.model)
         self._begin_new_topics()
         self.check_cursors(self._partitions(plan.consumed))

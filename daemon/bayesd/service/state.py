@@ -37,9 +37,7 @@ class State:
         self.snapshotter = Snapshotter(self.tail, config.model.history)
         self.joining = Joining(config, self.keep_going)
         self.metrics = Metrics(config, self.tail, self.pipeline.engine, self.joining)
-        self.training_ends: Offsets | None = (
-            None  # emptied once the backlog that was there at start-up is learned
-        )
+        self.training_ends: Offsets | None = None  # emptied once the backlog that was there at start-up is learned
         self.not_ready: str | None = "starting"
         self.stop_requested = self.reload_requested = False
         self.while_waiting: Callable[[], object] | None = None
@@ -66,9 +64,7 @@ class State:
     def finish_training(self) -> bool:
         """True just once: when the replicas together have learned the training backlog."""
         ends = self.training_ends
-        if not ends or any(
-            self.tail.ledger.cursor(partition).offset < end for partition, end in ends.items()
-        ):
+        if not ends or any(self.tail.ledger.cursor(partition).offset < end for partition, end in ends.items()):
             return False
         self.training_ends = {}
         return True
@@ -81,13 +77,9 @@ class State:
             log.error("the reload changed nothing: %s", error)
             self.metrics.reloaded.set(0)
             return
-        self.config = self.config.model_copy(
-            update={section: getattr(fresh, section) for section in RELOADED}
-        )
+        self.config = self.config.model_copy(update={section: getattr(fresh, section) for section in RELOADED})
         self.pipeline.reconfigure(self.config)
         self.metrics.reloaded.set(1)
         log.info("reloaded %s", " and ".join(RELOADED))
-        if ignored := [
-            name for name in Config.model_fields if getattr(fresh, name) != getattr(self.config, name)
-        ]:
+        if ignored := [name for name in Config.model_fields if getattr(fresh, name) != getattr(self.config, name)]:
             log.warning("changes to %s take effect at the next restart", ", ".join(ignored))

@@ -46,10 +46,7 @@ class Topics:
 def needed_operations(config: Config) -> dict[str, set[str]]:
     plan = config.plan()
     written = {"WRITE", "DESCRIBE_CONFIGS"}
-    needed = {name: {"READ"} for name in plan.inputs} | {
-        plan.predictions: written,
-        plan.dead_letters: written,
-    }
+    needed = {name: {"READ"} for name in plan.inputs} | {plan.predictions: written, plan.dead_letters: written}
     return needed | {name: {"READ", *written} for name in [plan.model_log] + [plan.join] * len(plan.labels)}
 
 
@@ -57,22 +54,14 @@ def check_existing(cluster: Cluster, config: Config, needed: dict[str, set[str]]
     plan, found = config.plan(), cluster.topics(list(needed))
     for name in config.named_inputs():
         if name in needed and name not in found:
-            raise UserError(
-                f"the input topic {name} doesn't exist. Create it, or correct its name under `topics`."
-            )
+            raise UserError(f"the input topic {name} doesn't exist. Create it, or correct its name under `topics`.")
     for name, topic in found.items():
         if topic.allowed is not None and (denied := needed[name] - topic.allowed):
-            raise UserError(
-                f"permission denied: {', '.join(sorted(denied))} on the topic {name}. {ACL_HINT}."
-            )
+            raise UserError(f"permission denied: {', '.join(sorted(denied))} on the topic {name}. {ACL_HINT}.")
     topics = Topics(found, {name: cluster.settings(name) for name in found if "WRITE" in needed[name]})
     for name in topics.settings.keys() & {plan.model_log, plan.join}:
         safe = dict(KEEP_EVERYTHING)
-        if (
-            name == plan.join
-            and topics.settings[name]
-            and _message_bytes(topics.settings[name]) < JOIN_MESSAGE_BYTES
-        ):
+        if name == plan.join and topics.settings[name] and _message_bytes(topics.settings[name]) < JOIN_MESSAGE_BYTES:
             safe["max.message.bytes"] = str(JOIN_MESSAGE_BYTES)
         if unsafe := [
             f"{key}={value}" for key, value in safe.items() if topics.settings[name].get(key, value) != value

@@ -46,9 +46,7 @@ class Cluster:
         except Unavailable:
             if kafka.sasl:
                 raise Unavailable("the broker answers, but refused the login. Check kafka.sasl") from None
-            raise Unavailable(
-                "the broker answers, and then hangs up. It may want a login: set kafka.sasl"
-            ) from None
+            raise Unavailable("the broker answers, and then hangs up. It may want a login: set kafka.sasl") from None
         self._admin = None
         try:
             if problem := first_obstacle(self.brokers(), kafka):
@@ -92,10 +90,7 @@ class Cluster:
             if error is errors.NoError:
                 allowed = topic.get("authorized_operations")
                 found[name] = Topic(
-                    name,
-                    str(topic.get("topic_id") or ""),
-                    len(topic["partitions"]),
-                    frozenset(allowed or ()) or None,
+                    name, str(topic.get("topic_id") or ""), len(topic["partitions"]), frozenset(allowed or ()) or None
                 )
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise Unavailable(f"describing {name} failed: {error.__name__}")
@@ -118,34 +113,22 @@ class Cluster:
             try:
                 with suppress(errors.TopicAlreadyExistsError):  # another replica was first
                     admin.create_topics({name: topic})
-            except (
-                errors.PolicyViolationError,
-                errors.InvalidConfigurationError,
-                errors.InvalidTopicError,
-            ) as error:
-                raise UserError(
-                    f"the broker won't create {name} ({error}). Create it with {settings}."
-                ) from None
+            except (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidTopicError) as error:
+                raise UserError(f"the broker won't create {name} ({error}). Create it with {settings}.") from None
             admin.wait_for_topics([name])
 
         self._call(f"creating the topic {name}", create)
 
     def check_may_create(self, names: list[str]) -> None:
         if admin := self._admin:
-            shapes = {
-                name: {"num_partitions": 1, "replication_factor": len(self.brokers()[:3])} for name in names
-            }
-            self._call(
-                f"creating {', '.join(names)}", lambda: admin.create_topics(shapes, validate_only=True)
-            )
+            shapes = {name: {"num_partitions": 1, "replication_factor": len(self.brokers()[:3])} for name in names}
+            self._call(f"creating {', '.join(names)}", lambda: admin.create_topics(shapes, validate_only=True))
 
     def check_may_join(self, group: str) -> None:
         if admin := self._admin:
             # Committing needs the same permission as joining. For no partition, it disturbs no member.
             nowhere = {TopicPartition(f"{group}.model-log", 2**31 - 1): OffsetAndMetadata(0, "", -1)}
-            results = self._call(
-                f"using the group {group}", lambda: admin.alter_group_offsets(group, nowhere)
-            )
+            results = self._call(f"using the group {group}", lambda: admin.alter_group_offsets(group, nowhere))
             if errors.GroupAuthorizationFailedError in results.values():
                 raise UserError(f"permission denied: READ on the group {group}. {ACL_HINT}.")
 
@@ -168,17 +151,13 @@ class Cluster:
 
         def look_up() -> Any:
             for _ in range(REQUEST_SECONDS * 5):
-                with suppress(
-                    errors.CoordinatorNotAvailableError
-                ):  # a new cluster makes one when first asked
+                with suppress(errors.CoordinatorNotAvailableError):  # a new cluster makes one when first asked
                     return admin.list_group_offsets(group)
                 time.sleep(0.1)
             return admin.list_group_offsets(group)
 
         committed = self._call(f"reading the offsets of the group {group}", look_up)
-        return {
-            Partition(*partition): at.offset for partition, at in committed[group].items() if at.offset >= 0
-        }
+        return {Partition(*partition): at.offset for partition, at in committed[group].items() if at.offset >= 0}
 
     def delete_before(self, offsets: Offsets) -> None:
         if admin := self._admin:

@@ -35,9 +35,7 @@ def tls_context(tls: Tls) -> ssl.SSLContext:
             password = tls.key_password.get_secret_value() if tls.key_password else ""
             context.load_cert_chain(tls.cert_file, tls.key_file, password)
     except OSError as error:
-        raise UserError(
-            f"kafka.tls: expected PEM files, and key_password if the key has one ({error})"
-        ) from None
+        raise UserError(f"kafka.tls: expected PEM files, and key_password if the key has one ({error})") from None
     return context
 
 
@@ -99,9 +97,7 @@ def obstacle(address: str, kafka: Kafka) -> str | None:
         connection.sendall(HELLO)
         answer = connection.recv(8)
     except ssl.SSLCertVerificationError as error:
-        return (
-            f"the TLS certificate of {address} was refused ({error.verify_message}). Check kafka.tls.ca_file"
-        )
+        return f"the TLS certificate of {address} was refused ({error.verify_message}). Check kafka.tls.ca_file"
     except OSError as error:
         if isinstance(connection, ssl.SSLSocket):
             return f"{address} ended the TLS session. It may want a client certificate: kafka.tls.cert_file ({error})"

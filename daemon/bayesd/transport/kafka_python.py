@@ -23,10 +23,7 @@ class KafkaPython:
     def __init__(self, kafka: Kafka, group: str) -> None:
         self._group = group
         self._timeout = kafka.session_timeout
-        self._common = common_settings(kafka) | {
-            "metrics_enabled": False,
-            "allow_auto_create_topics": kafka.embedded,
-        }
+        self._common = common_settings(kafka) | {"metrics_enabled": False, "allow_auto_create_topics": kafka.embedded}
         self._reading = self._common | {
             "auto_offset_reset": "none",
             "enable_auto_commit": False,
@@ -180,11 +177,7 @@ class Writer:
         timestamp: int | None = None,
     ) -> None:
         # This client can't send a header without a value.
-        lists = (
-            [[(name, value or b"") for name, value in each or ()] for each in headers]
-            if headers
-            else repeat(None)
-        )
+        lists = [[(name, value or b"") for name, value in each or ()] for each in headers] if headers else repeat(None)
         with translated(f"writing to {topic}"):
             self._sent += map(
                 self._producer.send, repeat(topic), values, keys, lists, repeat(partition), repeat(timestamp)
@@ -217,6 +210,4 @@ class Writer:
 
 
 def _committable(offsets: Offsets) -> dict[Any, Any]:
-    return {
-        TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()
-    }
+    return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}

@@ -51,11 +51,7 @@ class Librdkafka:
             if tls.key_password:
                 common["ssl.key.password"] = tls.key_password.get_secret_value()
         if sasl := kafka.sasl:
-            common |= {
-                "sasl.mechanism": sasl.mechanism,
-                "sasl.username": sasl.username,
-                "sasl.password": sasl.secret(),
-            }
+            common |= {"sasl.mechanism": sasl.mechanism, "sasl.username": sasl.username, "sasl.password": sasl.secret()}
         self._common = common
         self._reading = common | {
             "auto.offset.reset": "error",
@@ -96,10 +92,7 @@ class Librdkafka:
             "delivery.report.only.error": True,
         }
         if transactional_id:
-            settings |= {
-                "transactional.id": transactional_id,
-                "transaction.timeout.ms": int(self._timeout * 1000),
-            }
+            settings |= {"transactional.id": transactional_id, "transaction.timeout.ms": int(self._timeout * 1000)}
         return Writer(self._common | settings, self._timeout + base.REQUEST_SECONDS)
 
 
@@ -201,9 +194,7 @@ class Writer:
         self._calls = 0
         failures = self._failures
         with translated("connecting"):
-            self._producer: Any = ck.Producer(
-                settings | {"on_delivery": lambda error, _: failures.append(error)}
-            )
+            self._producer: Any = ck.Producer(settings | {"on_delivery": lambda error, _: failures.append(error)})
         if name := settings.get("transactional.id"):
             start = partial(self._producer.init_transactions, base.REQUEST_SECONDS)
             self._bounded(f"starting transactions as {name}", patience, start)

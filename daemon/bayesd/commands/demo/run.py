@@ -46,9 +46,7 @@ def run_demo(keep_running: bool) -> None:
         brokers, listen = stack.enter_context(embedded.embedded_broker()), _free_address()
         config = CONFIG.format(brokers=brokers, embedded=True, listen=listen)
         console.print("The traffic is generated: made-up support tickets, to be routed to four teams.")
-        console.print(
-            f"Broker {brokers} (in memory), metrics http://{listen}/metrics. Send a ticket of your own:"
-        )
+        console.print(f"Broker {brokers} (in memory), metrics http://{listen}/metrics. Send a ticket of your own:")
         console.print(f"  {_own_event_command(brokers)}\n", soft_wrap=True)
         stack.enter_context(_daemon(config, listen))
         client = KafkaPython(parse_config(config).kafka, "demo")
@@ -65,9 +63,7 @@ def run_demo(keep_running: bool) -> None:
             view.see_metrics(_fetch(listen, "/metrics"))
             live.update(view.render(traffic.phase()), refresh=console.is_terminal)
             if not console.is_terminal and not tick % TICKS_PER_LINE:
-                console.print(
-                    f"{clock:3.0f} s  {traffic.phase().split(':')[0]}: {view.summary()}", soft_wrap=True
-                )
+                console.print(f"{clock:3.0f} s  {traffic.phase().split(':')[0]}: {view.summary()}", soft_wrap=True)
     console.print("\nStopped." + " `bayesd demo --keep-running` goes on until Ctrl-C." * (not keep_running))
 
 

@@ -54,9 +54,7 @@ class Traffic:
         while self._late and self._late[0][0] <= clock:
             labels.append(self._late.popleft()[1])
         for topic, documents in ((EVENTS, events), (LABELS, labels)):
-            writer.send(
-                topic, [json.dumps(document).encode() for document in documents], [None] * len(documents)
-            )
+            writer.send(topic, [json.dumps(document).encode() for document in documents], [None] * len(documents))
         writer.flush()
 
     def _ticket(self) -> tuple[dict[str, Any], str]:

@@ -83,9 +83,7 @@ class Matcher:
             engine.drift.see_outcomes(joined.tested[0])
         if self._to_learn:
             joined.learned.update(label for label, _ in self._to_learn)
-            joined.deltas += filter(
-                None, [engine.process(model, self._events(self._to_learn), joined=True).delta]
-            )
+            joined.deltas += filter(None, [engine.process(model, self._events(self._to_learn), joined=True).delta])
         if self._to_undo:
             joined.deltas.append(engine.trainer.undo(model, self._events(self._to_undo)))
         return joined
@@ -101,9 +99,7 @@ class Matcher:
             events, earlier = store.events(ids), store.labels(ids) | states
             for event in reused:
                 old = events[event.id]
-                states[event.id] = earlier[event.id] = self._replace(
-                    old, earlier.get(old.id) or _own_state(old), event
-                )
+                states[event.id] = earlier[event.id] = self._replace(old, earlier.get(old.id) or _own_state(old), event)
                 events[event.id] = event
             store.replace_events(reused)
         self._note(store, states)
@@ -119,9 +115,7 @@ class Matcher:
             else:
                 if state:
                     self._joined.results[_change(state.label, late.label)] += 1
-                state = LabelState(
-                    late.id, offset * PLACES + position, late.label, True, *self._stamp, packed
-                )
+                state = LabelState(late.id, offset * PLACES + position, late.label, True, *self._stamp, packed)
             states[late.id] = earlier[late.id] = state
         self._note(store, states)
 
@@ -157,9 +151,7 @@ class Matcher:
         # An evicted event's window is still open, so nothing says that the default is its label.
         default = self._settings.default if on_time else None
         unlabeled = store.unlabeled_before(end)
-        self._joined.results["defaulted" if default else "expired" if on_time else "evicted"] += len(
-            unlabeled
-        )
+        self._joined.results["defaulted" if default else "expired" if on_time else "evicted"] += len(unlabeled)
         if default:
             for packed, unmeasured in unlabeled:
                 pending = unpack_pending(packed)
@@ -169,9 +161,7 @@ class Matcher:
         cause = "within labels.window" if on_time else "before labels.max_pending was reached"
         for late in map(unpack_label, store.waiting_before(end)):
             self._joined.results["unmatched"] += 1
-            self._joined.rejects.append(
-                Reject(late.message, "unmatched_label", f"no event with this id came {cause}")
-            )
+            self._joined.rejects.append(Reject(late.message, "unmatched_label", f"no event with this id came {cause}"))
         store.close_before(end)
 
     def _measure(self, label: str, pending: Pending) -> None:

@@ -88,19 +88,10 @@ def bundle_events(
     events: Events, predictions: list[Predictions], arrived: Floats, stamp: Stamp, partitions: int
 ) -> Iterator[tuple[int, EventBundle]]:
     published = np.empty(len(events), object)
-    published[~events.labeled] = np.fromiter(
-        (listed for part in predictions for listed in part.probabilities), object
-    )
+    published[~events.labeled] = np.fromiter((listed for part in predictions for listed in part.probabilities), object)
     values = zip(*(column.tolist() for column in events.features.values()))
     features = map(dict, map(zip, repeat(list(events.features)), values))
-    rows = map(
-        Pending,
-        events.times.tolist(),
-        events.weights.tolist(),
-        arrived.tolist(),
-        features,
-        published.tolist(),
-    )
+    rows = map(Pending, events.times.tolist(), events.weights.tolist(), arrived.tolist(), features, published.tolist())
     pending = np.fromiter(map(pack, rows), object)
     for partition, at in _split(events.ids.tolist(), map(len, pending), partitions):
         ids, labels = events.ids[at].tolist(), events.labels[at].tolist()

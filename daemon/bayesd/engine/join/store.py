@@ -75,15 +75,12 @@ class JoinStore:
             stamp = repeat(bundle.stamp.generation), repeat(bundle.stamp.events)
             return zip(bundle.ids, count(offset * PLACES), bundle.labels, *stamp, bundle.pending)
 
-        added = self._db.executemany(
-            "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", rows()
-        ).rowcount
+        added = self._db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", rows()).rowcount
         self.extent = self.extent._replace(events=self.extent.events + added)
         if added == len(bundle.ids):
             return []
         places = {
-            place
-            for (place,) in self._db.execute("SELECT place FROM events WHERE place >= ?", (offset * PLACES,))
+            place for (place,) in self._db.execute("SELECT place FROM events WHERE place >= ?", (offset * PLACES,))
         }
         return [StoredEvent(*row) for row in rows() if row[1] not in places]
 
@@ -102,10 +99,7 @@ class JoinStore:
     def awaited(self, offset: int) -> list[tuple[StoredEvent, LabelState]]:
         """The events from `offset` on that a label was waiting for."""
         query = "SELECT e.*, l.* FROM events e CROSS JOIN labels l ON l.id = e.id WHERE e.place >= ?"
-        return [
-            (StoredEvent._make(row[:6]), _state(row[6:]))
-            for row in self._db.execute(query, (offset * PLACES,))
-        ]
+        return [(StoredEvent._make(row[:6]), _state(row[6:])) for row in self._db.execute(query, (offset * PLACES,))]
 
     def oldest_bundles(self) -> Iterable[tuple[int, float, int]]:
         """Each one's offset, arrival time and size."""
@@ -133,9 +127,7 @@ class JoinStore:
     def _by_id(self, table: str, ids: list[str]) -> Iterable[Any]:
         for start in range(0, len(ids), IDS_AT_ONCE):
             some = ids[start : start + IDS_AT_ONCE]
-            yield from self._db.execute(
-                f"SELECT * FROM {table} WHERE id IN ({','.join('?' * len(some))})", some
-            )
+            yield from self._db.execute(f"SELECT * FROM {table} WHERE id IN ({','.join('?' * len(some))})", some)
 
 
 def _state(row: Any) -> LabelState:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from bayesd.model.arrays import TINY, Column, Floats
+from bayesd.model.arrays import TINY, Column, Floats, encode_names
 from bayesd.model.features.base import Evidence, Feature, Learned, Observed
 from bayesd.model.hashing import hash_strings
 from bayesd.model.observations import Bag
@@ -54,15 +54,13 @@ class Choice(Feature):
         return np.where(bag.present, bag.pick(bag.keys.astype(np.float64)), np.nan)
 
     def _bag(self, column: Column) -> Bag:
-        values = column.tolist()
-        names = [name for name in dict.fromkeys(values) if name]
-        position = {None: -1, "": -1} | dict(zip(names, range(len(names))))
-        ids = np.fromiter(map(position.__getitem__, values), np.int64, len(values))
+        names, ids = encode_names(column)
+        if not all(names):  # None and "" are missing
+            real = np.array(list(map(bool, names)))
+            names, ids = list(filter(None, names)), np.where(real, real.cumsum() - 1, -1).take(ids)
         present = ids >= 0
         rows = present.nonzero()[0]
-        return Bag(
-            hash_strings(names), ids[rows], rows, present, self.limit, lambda at: [names[i] for i in at]
-        )
+        return Bag(hash_strings(names), ids[rows], rows, present, self.limit, lambda at: [names[i] for i in at])
 
 
 class Category(Choice):

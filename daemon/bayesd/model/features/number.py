@@ -25,9 +25,7 @@ class Number(Feature):
 
     @property
     def basis(self) -> str:
-        return {"lognormal": "number (logarithm)", "poisson": "number (count)"}.get(
-            self.distribution, "number"
-        )
+        return {"lognormal": "number (logarithm)", "poisson": "number (count)"}.get(self.distribution, "number")
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
         return read_numbers(values, misfits)
@@ -147,11 +145,7 @@ def _histogram(observed: Observed, learned: Learned) -> list[Floats]:
     coarse, table = observed.bag("coarse"), learned.counts("coarse")
     counts = table.lookup(coarse.keys, learned.width)
     if not learned.settings.weighted:
-        return [
-            coarse.pick(
-                learned.laplace(counts, table.totals(learned.width), table.distinct) * counts.any(axis=0)
-            )
-        ]
+        return [coarse.pick(learned.laplace(counts, table.totals(learned.width), table.distinct) * counts.any(axis=0))]
     fine = observed.bag("fine")
     parents = np.empty(len(fine.keys), np.int64)
     parents[fine.ids] = coarse.ids

@@ -26,7 +26,7 @@ class TableScore:
     damping: Floats | float = 1.0
 
     def column(self, index: int) -> Floats:
-        column: Floats = (self.matrix @ self.by_key[index].T).T * self.damping
+        column: Floats = np.multiply((self.matrix @ self.by_key[index].T).T, self.damping, order="C")
         return column
 
     def by_occurrence(self, weights: Floats, winner: Ints, runner_up: Ints) -> Floats:
@@ -69,10 +69,7 @@ class Terms(Feature):
             column = sum((part.column(0) for part in parts[1:]), parts[0].column(0))
             columns = [column if absent is None else column + absent[:, None] * parts[0].bag.present]
         else:
-            parts = [
-                self._score_by_lift(observed.bag(table), learned, table, 2 * i)
-                for i, table in enumerate(tables)
-            ]
+            parts = [self._score_by_lift(observed.bag(table), learned, table, 2 * i) for i, table in enumerate(tables)]
             columns = [part.column(index) for part in parts for index in part.by_key]
         first = parts[0].bag
         size = len(first.present)
@@ -81,9 +78,7 @@ class Terms(Feature):
             unknown_share = 1 - familiar / np.bincount(first.rows, minlength=size)
 
         def by_term(weights: Floats, winner: Ints, runner_up: Ints) -> list[Credits]:
-            shares = {
-                table: part.by_occurrence(weights, winner, runner_up) for table, part in zip(tables, parts)
-            }
+            shares = {table: part.by_occurrence(weights, winner, runner_up) for table, part in zip(tables, parts)}
             return self.credit(observed, shares)
 
         known = self.recognise(familiar > 0, dict(zip(tables, parts)))
@@ -125,9 +120,7 @@ class Terms(Feature):
                 logs -= _log_absent(learned, table, counts)
             logs *= seen
             parts.append(
-                TableScore(
-                    bag, bag.presence if self.distribution == "bernoulli" else bag.matrix, {0: logs}, seen
-                )
+                TableScore(bag, bag.presence if self.distribution == "bernoulli" else bag.matrix, {0: logs}, seen)
             )
         if self.distribution != "bernoulli":
             return parts, None
@@ -142,9 +135,7 @@ class Terms(Feature):
         totals = table.totals(learned.width)
         shares = (totals / (totals.sum() + TINY))[:, None]
         overall = counts.sum(axis=0)
-        odds = np.log(
-            (counts + 1) / (overall * shares + 1) * (overall * (1 - shares) + 1) / (overall - counts + 1)
-        )
+        odds = np.log((counts + 1) / (overall * shares + 1) * (overall * (1 - shares) + 1) / (overall - counts + 1))
         telling = odds * np.log1p(counts)  # strong and common
         return [
             {names[at] or "?": float(row[at]) for at in (-rank).argsort()[:TERMS_DESCRIBED] if rank[at] > 0}

@@ -45,9 +45,7 @@ class Text(Terms):
         texts = Texts((column if present.all() else np.where(present, column, "")).tolist())
         observed = ObservedText({}, texts, {})
         for length, table in enumerate(self.tables(settings), 1):
-            tokens = observed.tokens[table] = (
-                texts.characters() if table == CHARACTERS else texts.phrases(length)
-            )
+            tokens = observed.tokens[table] = texts.characters() if table == CHARACTERS else texts.phrases(length)
             keys, ids = factorize(tokens.keys)
             once = self.distribution == "bernoulli" or (table != "words" and not self.is_plain(settings))
             bag = observed.tables[table] = Bag(keys, ids, tokens.rows, present, self.max_terms, once=once)
