@@ -119,7 +119,7 @@ def resident_mib(process):
 
 def measure(service, process, topic, total, seconds, warm_up=0.5):
     """From the first commit after a warm-up to the first one `seconds` later, or the end of the backlog."""
-    commits, peak, start, deadline = [(0, 0, 0)], 0, None, time.monotonic() + 120 + seconds
+    commits, peak, start, deadline = [(0, 0, 0)], 0, None, time.monotonic() + 30 + seconds
     while commits[-1][1] < total and not (start and commits[-1][0] - start[0] >= seconds):
         assert process.poll() is None and time.monotonic() < deadline, "the contender stopped"
         time.sleep(SAMPLE_SECONDS)

@@ -23,7 +23,7 @@ def main(job):
 
     client = Cluster(Kafka(bootstrap_servers=job["address"], client=job["client"])).client(job["name"])
     writer, member = (client.writer(WriterLimits(500_000, 1_000_000), job["name"]), client.member([job["input"]]))
-    while not member.assignment:
+    while not (member.assignment and member.assignment.partitions):
         member.poll(0.1, 1)
     member.read(dict.fromkeys(member.assignment.partitions, 0))
     print("ready", flush=True)

@@ -29,7 +29,7 @@ def split(features):
 class Bare:
     """No model: the limit that the client and the broker set."""
 
-    batch = 50_000
+    batch = 20_000
 
     def __init__(self, features, classes, bits):
         listed = {name: 1 / (3 + i) for i, name in enumerate(classes[:TOP])}

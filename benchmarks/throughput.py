@@ -9,7 +9,7 @@ from benchmarks import workloads
 from benchmarks.harness import Rate, measure
 
 BACKLOG_BYTES = 400 << 20
-MOST_EVENTS = 2_000_000
+MOST_EVENTS = 1_500_000
 TEXTBOOK = {"method": "textbook"}
 PEERS = ("river", "scikit-learn", "vowpal-wabbit")
 

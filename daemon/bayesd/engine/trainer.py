@@ -12,7 +12,7 @@ from bayesd.model.trust import Trust
 
 TRUST_SAMPLE = 2500  # events of one step; more would change a few weights very little
 LEAST_COVERAGE = 0.9
-TRUST_CELLS = 2_000_000
+TRUST_CELLS = 600_000
 TRUST_MEMORY = 2000, 20_000  # in events: the least and the most
 
 

@@ -1,6 +1,6 @@
 from bayesd.events.messages import Messages
 
-FEWEST, FIRST, MOST = 10, 500, 50_000
+FEWEST, FIRST, MOST = 10, 500, 20_000
 TARGET_SECONDS = 0.4
 TARGET_BYTES = 8 << 20
 GROWTH = 4
