@@ -91,6 +91,7 @@ def test_a_lost_log_stops_a_running_daemon_and_a_backup_brings_it_back(service):
     backup = service.command("model", "export").stdout
     service.delete("model-log")
     assert "was deleted while in use" in daemon.failure()
+    assert "is gone or empty" in service.command("seek", service.topic("events"), "latest", fails=True).stderr
     service.command("model", "import", "--yes", stdin=backup)
     sent += teach(service, service.start().ready(), events(10, seed=1))
     assert service.statistics() == expected_statistics(sent)
@@ -149,14 +150,21 @@ def test_a_rolling_config_change_keeps_the_model(service):
         ([50, (10, 20), (50, 60), (20, 30)], 60, [True, True, True, False]),
         ([15, (10, 20), (20, 30)], 30, [True, True, True]),
         ([0, (10, 20), (20, 30)], 0, [True, True, True]),
+        ([(10, 20), 15], 20, [True, True]),
     ],
-    ids=["a duplicate", "a seek races a commit", "the commit overtakes the seek", "a rewind races two commits"],
+    ids=[
+        "a duplicate",
+        "a seek races a commit",
+        "the commit overtakes the seek",
+        "a rewind races two commits",
+        "a seek comes late",
+    ],
 )
 def test_the_ledger(records, cursor, accepted):
     ledger = Ledger()
     ledger.apply(0, Seek("t", "id", [10], first=True))
     made = [
-        Seek("t", "id", [each], False) if isinstance(each, int) else Commit([Range("t", 0, *each)], [])
+        Seek("t", "id", [each], False, rewind=not each) if isinstance(each, int) else Commit([Range("t", 0, *each)], [])
         for each in records
     ]
     assert [ledger.apply(offset, record) for offset, record in enumerate(made, 1)] == accepted

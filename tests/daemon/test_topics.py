@@ -1,6 +1,7 @@
 """What operators, and time, do to topics."""
 
 import signal
+import time
 
 import confluent_kafka as ck
 import pytest
@@ -47,15 +48,18 @@ def test_reset_group_offsets_change_nothing(service, client):
 
 def test_retention_passing_a_cursor_waits_for_a_seek(service, client):
     service = service(kafka={"client": client})
-    service.create("events", 1)
-    service.start().ready().stop()
-    service.send(sent := events(30, labeled=0))
+    service.create("events", 2)
+    service.send(healthy := events(5, seed=1, labeled=0), partition=1)
+    daemon = service.start()
+    service.assert_exactly_once(healthy)
+    daemon.stop()
+    service.send(sent := events(30, labeled=0), partition=0)
     service.delete_records("events", 10)
     daemon = service.start()
     daemon.says("offsets 0 to 9 of")
     assert daemon.get("/-/ready")[0] == 503 and "bayesd seek" in daemon.log
     service.command("seek", service.topic("events"), "earliest")
-    service.assert_exactly_once(sent[10:])
+    service.assert_exactly_once(healthy + sent[10:])
 
 
 def test_a_recreated_topic_waits_for_a_seek(service, client):
@@ -93,9 +97,11 @@ def test_outputs_over_their_topics_limits(service, client):
     service = service(kafka={"client": client}, output={"include": ["note"]})
     service.create("events", 1, max_message_bytes=9_000_000)
     service.create("predictions", 1, max_message_bytes=5000, cleanup_policy="compact")
-    service.create("dead-letters", 1, max_message_bytes=20_000)
+    service.create("dead-letters", 1, max_message_bytes=20_000, message_timestamp_before_max_ms=100_000)
     small = events(300, labeled=0)
-    service.send([{"id": "wordy", "note": "x" * 6000}, b"x" * 5_000_000, *small])
+    service.send(
+        [{"id": "wordy", "note": "x" * 6000}, b"x" * 5_000_000, *small], timestamp=int(time.time() - 600) * 1000
+    )
     service.start()
     service.assert_exactly_once(small)
     huge, wordy = sorted(service.read("dead-letters"), key=lambda letter: letter.value())

@@ -51,6 +51,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
     ("content", "message"),
     [
         ("text,label\na,x\nb,c,y\nd,y\n", "line 3: 3 cells, but the header has 2"),
+        ("id,text,label\n1,hello\nworld,ham\n2,a,b\n", "line 2: 2 cells, but the header has 3"),
+        ("a,b\n1,2\n", "no header that names any of"),
         ('text,label\n"a,x\nb,y\n', "not valid CSV"),
         ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
         ("text,label\ncafé,x\n".encode("cp1252"), "isn't UTF-8"),
@@ -64,6 +66,14 @@ def test_a_file_that_cannot_be_read_says_why(folder, content, message):
     assert (
         message in bayesd("evaluate", "-c", folder.config(features=FLAT), folder.write("f", content), fails=True).stderr
     )
+
+
+@pytest.mark.parametrize("content", [",text\n0,a\n1,b;c\n", "text\na\nb;c\n", "text,label\na,,\nb;c,,\n"])
+def test_the_header_is_the_row_that_names_the_fields(folder, content):
+    result = bayesd(
+        "replay", "-c", folder.config(features=FLAT, output={"include": "text,"}), folder.write("f", content)
+    )
+    assert [json.loads(line)["event"]["text"] for line in result.stdout.splitlines()] == ["a", "b;c"]
 
 
 def test_replay_names_the_line_of_a_reject(folder):

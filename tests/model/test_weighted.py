@@ -1,5 +1,6 @@
 import math
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -99,6 +100,37 @@ def test_a_timestamp_from_the_future_cannot_age_the_model():
     learner = Learner(features=TEXT, fields={"time": "time"}, model={"half_life": "1h"})
     learner.feed([{"text": "a", "label": "a"}, {"text": "b", "label": "b", "time": "2999-01-01"}], 1)
     assert learner.model.class_weights() == {"a": 1, "b": 1}
+
+
+@pytest.mark.parametrize("odd", [None, "2999-01-01", "0001-01-01T00:00:00Z"])
+@pytest.mark.parametrize("place", [0, 50])
+def test_one_odd_time_in_an_old_backlog_costs_at_most_its_own_event(odd, place):
+    sent = [each | {"time": "2020-01-01"} for each in events(100)]
+    sent[place]["time"] = odd
+    learner = Learner(features=FEATURES, fields={"time": "time"}, model={"half_life": "1h"})
+    learner.feed(sent, 1)
+    assert sum(learner.model.class_weights().values()) >= 99
+
+
+def test_a_burst_of_one_label_keeps_the_learned_trust():
+    learner = Learner(features=FEATURES)
+    learner.feed(events(30_000), 2000)
+    before = np.linalg.norm(learner.model.trust.root)
+    learner.feed(sorted(events(2000, seed=1), key=lambda each: each["label"]), 50)
+    assert np.linalg.norm(learner.model.trust.root) > 0.9 * before
+
+
+def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
+    monkeypatch.setattr(counts, "MAX_CELLS", 1 << 20)
+    learner = Learner(features=TEXT, output={"explain": 1})
+    learner.feed([{"text": f"only{i}", "label": i} for i in range(500)])
+    huge = {"text": "only7 " + " ".join(f"x{i}" for i in range(100_000))}
+    tracemalloc.start()
+    (prediction,) = learner.feed([huge])
+    learner.feed([huge | {"label": 1}])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6 and prediction["label"] == "7"
 
 
 def test_unique_terms_and_classes_cannot_exhaust_memory(monkeypatch):

@@ -15,7 +15,7 @@ from bayesd.engine.offline import FileDecoder, OfflineRun
 from bayesd.errors import UserError, printable
 from bayesd.events.documents import parse_objects
 from bayesd.events.encode import encode_predictions
-from bayesd.events.files import EventFile
+from bayesd.events.files import EventFile, take_lines
 from bayesd.events.messages import Reject
 from bayesd.model import codec
 from bayesd.model.model import Model
@@ -32,7 +32,7 @@ REJECTS_SHOWN = 10
 
 
 def init_config(path: str, label: str) -> None:
-    file = EventFile(path)
+    file = EventFile(path, [label])
     documents = list(filter(None, parse_objects([line.value for line in islice(file, LINES_SAMPLED)], {})))
     if not documents:
         raise UserError(f"{file.name} has no events: expected JSON Lines, or CSV with a header")
@@ -42,7 +42,7 @@ def init_config(path: str, label: str) -> None:
 def replay_file(config: Config, path: str, saved: Path | None) -> None:
     run = OfflineRun(config, Model([read_model(saved)]) if saved else None)
     decoder, lines = FileDecoder(config, time.time()), iter(_open(config, path))
-    while some := list(islice(lines, LINES_AT_ONCE_WITH_LATE_LABELS if config.labels else LINES_AT_ONCE)):
+    while some := take_lines(lines, LINES_AT_ONCE_WITH_LATE_LABELS if config.labels else LINES_AT_ONCE):
         stretch = decoder.decode(some)
         result = run.feed(stretch.events, stretch.messages, stretch.labels)
         for predictions in result.predictions:
@@ -80,6 +80,7 @@ def evaluate_file(
         figures["delayed"] = {name: delayed[name] for name in ("accuracy", "log_loss")}
     print_json(figures) if as_json else show_backtest(Console(), figures)
     if save:
+        model.time = model.time or time.time()  # no event had a time
         write_file(save, codec.encode_file(model.to_delta()))
     if html:
         from bayesd.reports.html import render_report

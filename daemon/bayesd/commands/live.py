@@ -20,6 +20,7 @@ from bayesd.modellog.records import Import, Record, Seek
 from bayesd.modellog.tail import Tail
 from bayesd.reports.inspection import inspect_model
 from bayesd.reports.terminal import show_model
+from bayesd.service.cursors import check_log_not_lost
 from bayesd.service.topics import needed_operations, provision
 from bayesd.transport.cluster import Cluster
 
@@ -77,13 +78,22 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
     plan = config.plan()
     if name not in plan.consumed:
         raise UserError(f"{name} isn't an input of {config.name}. Those are: {', '.join(plan.inputs)}")
+    with closing(Cluster(config.kafka)) as cluster:
+        check_log_not_lost(cluster, config)  # writing to a new log would hide the loss
     with _open_log(config) as (cluster, tail, append):
         if not (topic := cluster.topics([name]).get(name)):
             raise UserError(f"the topic {name} doesn't exist")
+        known, repeated = tail.ledger.inputs.get(name), 0
+        held = {each: tail.ledger.cursor(each) for each in topic.partitions}
         offsets = cluster.offsets(topic.partitions, position)
-        known = tail.ledger.inputs.get(name)
         if known and known.topic_id == topic.id:
-            moves = [offset - tail.ledger.cursor(partition).offset for partition, offset in offsets.items()]
+            # Where some partitions can't be read from their cursors, only those are mended.
+            needed = {each: cursor.closed if name == plan.join else cursor.offset for each, cursor in held.items()}
+            if position == "earliest":
+                offsets = {each: to for each, to in offsets.items() if needed[each] < to} or offsets
+            elif position == "latest":
+                offsets = {each: to for each, to in offsets.items() if needed[each] > to} or offsets
+            moves = [offset - needed[partition] for partition, offset in offsets.items()]
             skipped, repeated = sum(max(move, 0) for move in moves), sum(max(-move, 0) for move in moves)
             if repeated and name == plan.join:
                 raise UserError(f"{name} can only be moved forward")
@@ -91,8 +101,8 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
             if repeated:
                 click.echo("What is read again is learned and predicted again.", err=True)
                 _confirm(yes)
-        append(Seek(name, topic.id, list(offsets.values()), first=False))
-        click.echo(f"{name} is now read from offsets {list(offsets.values())}.", err=True)
+        append(Seek(name, topic.id, list(map(offsets.get, topic.partitions)), first=False, rewind=repeated > 0))
+        click.echo(f"Moved {', '.join(f'{each} to {offset}' for each, offset in offsets.items())}.", err=True)
 
 
 @contextmanager

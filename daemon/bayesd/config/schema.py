@@ -13,7 +13,7 @@ UNUSABLE_IN_PATH = re.compile(r'["\\\x00-\x1f]')
 
 
 def _listed(value: object) -> object:
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 def _topic_name(name: str) -> str:
@@ -44,6 +44,7 @@ Position = Literal["earliest", "latest"] | float
 TopicName = Annotated[str, AfterValidator(_topic_name)]
 TopicNames = Annotated[list[TopicName], BeforeValidator(_listed)]
 Address = Annotated[str, AfterValidator(_address)]
+Path = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -112,8 +113,8 @@ class Topics(Section):
 
 
 class Fields(Section):
-    id: str = "id"
-    label: str = "label"
+    id: Path = "id"
+    label: Path = "label"
     weight: str | None = None
     time: str | None = None
     root: str | None = None
@@ -140,7 +141,7 @@ class Decision(Section):
 class Output(Section):
     explain: int = Field(default=0, ge=0, le=100)
     top: int = Field(default=10, ge=1)
-    include: Annotated[list[str], BeforeValidator(_listed)] = []
+    include: Annotated[list[Path], BeforeValidator(_listed)] = []
 
 
 class Http(Section):
@@ -173,7 +174,7 @@ class Config(Section):
     schema_registry: SchemaRegistry | None = None
     topics: Topics = Topics()
     fields: Fields = Fields()
-    features: dict[Annotated[str, Field(min_length=1)], AnyFeature] = Field(min_length=1, max_length=MAX_FEATURES)
+    features: dict[Path, AnyFeature] = Field(min_length=1, max_length=MAX_FEATURES)
     model: ModelSettings = ModelSettings()
     labels: Labels | None = None
     decision: Decision = Decision()

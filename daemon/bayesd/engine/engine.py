@@ -22,6 +22,7 @@ from bayesd.model.trust import Trust
 SCORES_AT_ONCE = 500_000  # events times classes
 STEP_SHARE = 0.25  # of what the model holds, so that a step's scores come from much the same model
 SHORTEST_STEP = 8
+BURST_SHARE = 0.1
 
 
 @dataclass
@@ -120,6 +121,8 @@ class Engine:
         if half_life and half_life.unit == "events":  # the earlier classes have faded, sample and all
             return None
         sample = self._held_aside.add(labeled, self.trainer.sample_size(view))
+        if view.trust.columns and self._held_aside.seen < BURST_SHARE * view.events:
+            return None  # a burst of one label, in a stream that has taught trust already
         return self.trainer.rehearse(view, sample, self._held_aside.worth) if sample else None
 
     def _step_end(self, model: Model, labeled: Ints, start: int) -> int:

@@ -57,15 +57,15 @@ class HeldAside:
     def clear(self) -> None:
         self._events: Events | None = None
         self._draws = np.zeros(0)
-        self._seen = self._seen_when_used = 0
+        self.seen = self._seen_when_used = 0
 
     @property
     def worth(self) -> float:
-        return self._seen * HELD_ASIDE
+        return self.seen * HELD_ASIDE
 
     def add(self, labeled: Events, size: int) -> Events | None:
         """Returns the sample, of about `size` events, whenever it has changed enough to be used again."""
-        self._seen += len(labeled)
+        self.seen += len(labeled)
         events = self._events.followed_by(labeled) if self._events else labeled
         draws = np.append(self._draws, self._random.random(len(labeled)))
         names, classes = np.unique(events.labels, return_inverse=True)
@@ -73,8 +73,8 @@ class HeldAside:
         rank = np.arange(len(order)) - classes[order].searchsorted(classes[order])
         kept = np.sort(order[(rank < max(size // len(names), 1)) & (draws[order] < HELD_ASIDE)])
         self._events, self._draws = events.take(kept), draws[kept]
-        grown = len(labeled) >= REHEARSAL_BATCH or self._seen >= self._seen_when_used * (1 + REHEARSAL_GROWTH)
+        grown = len(labeled) >= REHEARSAL_BATCH or self.seen >= self._seen_when_used * (1 + REHEARSAL_GROWTH)
         if len(names) < 2 or len(kept) < FEWEST_HELD or not grown:
             return None
-        self._seen_when_used = self._seen
+        self._seen_when_used = self.seen
         return self._events

@@ -65,7 +65,7 @@ class Trainer:
         return model.trust.lesson(classifier.initial_trust, scores.stacked(rows), actual[rows], importance, 0.0)
 
     def sample_size(self, model: Model, wanted: int = TRUST_SAMPLE) -> int:
-        return min(wanted, max(TRUST_CELLS // (len(self._classifier.initial_trust) * len(model.classes)), 50))
+        return min(wanted, max(TRUST_CELLS // (len(self._classifier.initial_trust) * max(len(model.classes), 1)), 50))
 
     def _mean_weight(self) -> float:
         return self._weight_sum / self._weighed if self._weight_sum else 1.0

@@ -16,6 +16,7 @@ from bayesd.model.values import Misfits, read_each, read_names, read_numbers, re
 LONGEST_LABEL = 200
 LONGEST_ID = 1000
 LARGEST_WEIGHT = 1e9
+CLOCK_SKEW = 60
 KEY, HEADER = "$key", "$header."
 
 
@@ -35,6 +36,7 @@ class EventDecoder:
         self._training = set(config.plan().training)
         half_life = config.model.half_life
         self._timed = bool(half_life and half_life.unit == "seconds")
+        self._newest_time = 0.0
         fields = config.fields
         wanted = [fields.id, fields.label, fields.weight, fields.time, *self._paths.values(), *config.output.include]
         self._wanted = [path for path in wanted if path]
@@ -72,8 +74,7 @@ class EventDecoder:
             {path: objects(raw[path]) for path in self._config.output.include},
         )
         if fields.time:
-            times = read(fields.time, _read_times)
-            events.times = np.where(np.isnan(times), events.times, np.minimum(times, now))
+            events.times = self._believable(read(fields.time, _read_times), messages, now)
         for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
             events.ids[row] = messages[row].origin
         if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
@@ -83,6 +84,19 @@ class EventDecoder:
         valid = np.ones(len(messages), bool)
         valid[[*skipped, *misfits]] = False
         return Decoded(events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))
+
+    def _believable(self, times: Floats, messages: Messages, now: float) -> Floats:
+        """A missing or impossible time mustn't age the model, as the present would in an old backlog.
+
+        The Kafka timestamp stands in for it, or in a file the newest time so far.
+        """
+        usable = (times >= 0) & (times <= now + CLOCK_SKEW)
+        times = np.minimum(times, now)
+        self._newest_time = float(times.max(initial=self._newest_time, where=usable))
+        if usable.all():
+            return times
+        stamps = np.array(messages.timestamps()) / 1000
+        return np.where(usable, times, np.where(stamps < 0, self._newest_time, np.minimum(stamps, now)))
 
     def _follow_paths(self, top: dict[str, Any], skipped: set[int], misfits: Misfits) -> dict[str, Sequence[Any]]:
         if not (root := self._config.fields.root):

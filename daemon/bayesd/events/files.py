@@ -21,6 +21,7 @@ from bayesd.events.messages import Message
 
 LINES_SAMPLED = 50
 LONGEST_LINE = 64 * MAX_EVENT_BYTES
+BYTES_AT_ONCE = 4 << 20
 SEPARATORS = ",;\t|"
 WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
@@ -66,18 +67,25 @@ class EventFile:
 
     def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
         csv.field_size_limit(LONGEST_LINE)
-        separator = max(SEPARATORS, key=lambda candidate: _layout(head, candidate))
-        width = _layout(head, separator)[1]
+        separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
+        matches, width = self._most_fields(head, separator), _layout(head, separator)[1]
         reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True, strict=True)
         rows = ([cell.strip() for cell in row] for row in reader)
         try:
-            # A title above the header fills one cell at most.
-            header = next((row for row in rows if len(row) >= width and sum(map(bool, row)) >= min(width, 2)), [])
+            # Titles may come first. The header is the row that names the most fields, or else the first full one.
+            full = (
+                row
+                for row in rows
+                if self._fields_in(row) == matches and (matches or sum(map(bool, row)) >= min(width, 2))
+            )
+            header = next(full, [])
             names = [self._fields.get(_loosely(name), name) for name in header]
             if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
                 raise UserError(f"{self.name}, line {reader.line_num}: two columns are named {repeated[0]!r}")
+            if not matches and len(self._fields) > 1:
+                raise UserError(f"{self.name} has no header that names any of: {', '.join(self._fields.values())}")
             for row in rows:
-                if any(row[len(names) :]) or (any(row) and not any(row[1:]) and len(row) < len(names)):
+                if any(row[len(names) :]) or (any(row) and any(names[len(row) :])):
                     cells = f"{len(row)} cells, but the header has {len(names)}"
                     raise UserError(f"{self.name}, line {reader.line_num}: {cells}. Fix its quotes, or remove it.")
                 if any(row) and row != header:
@@ -87,6 +95,22 @@ class EventFile:
             raise UserError(
                 f"{self.name}, line {reader.line_num}: not valid CSV ({error}). Check its quotes."
             ) from None
+
+    def _fields_in(self, row: list[str]) -> int:
+        return len(self._fields.keys() & {_loosely(cell.strip()) for cell in row})
+
+    def _most_fields(self, head: list[str], separator: str) -> int:
+        return max(map(self._fields_in, csv.reader(head, delimiter=separator, skipinitialspace=True)))
+
+
+def take_lines(lines: Iterator[Message], count: int) -> list[Message]:
+    """Fewer if they are long."""
+    taken, size = [], 0
+    for line in islice(lines, count):
+        taken.append(line)
+        if (size := size + len(line.value or b"")) > BYTES_AT_ONCE:
+            break
+    return taken
 
 
 def _lines(text: IO[str], name: str) -> Iterator[str]:
@@ -98,8 +122,8 @@ def _lines(text: IO[str], name: str) -> Iterator[str]:
 
 def _layout(head: list[str], separator: str) -> tuple[int, int]:
     """How many rows have the usual number of cells, and that number. csv.Sniffer fails on a title row."""
-    widths = Counter(len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True))
-    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 1))
+    widths = Counter(len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row)
+    return max(((rows, width) for width, rows in widths.items() if width > 1 and rows >= widths[1]), default=(0, 1))
 
 
 def _loosely(name: str) -> str:

@@ -55,6 +55,8 @@ class Registry:
         return values
 
     def _fetch_reader(self, schema_id: int | str) -> Callable[[bytes], bytes]:
+        if isinstance(schema_id, int) and schema_id >= 1 << 31:  # the registry would answer like a proxy
+            raise _misfit(f"the registry has no schema {schema_id}")
         fetch: Any = self._client.get_schema if isinstance(schema_id, int) else self._client.get_schema_by_guid
         schema: Schema = self._ask(fetch, schema_id)
         if schema.schema_type == "JSON":

@@ -1,9 +1,10 @@
 """Weighted counts of keys (terms, categories, buckets) by class."""
 
 from collections.abc import Callable, Hashable
+from itertools import compress
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bayesd.model.arrays import Column, Flags, Floats, Ints, objects, sum_by, take_away, widen
 from bayesd.model.keyindex import KeyIndex
@@ -27,6 +28,22 @@ class Counts(Struct, tag="counts"):
     names: list[str]
     limit: int
     scale: float = 1.0
+
+
+def _commonest(counts: Counts, size: int) -> Counts:
+    """Cuts counts that would overflow a table by themselves."""
+    kept = np.zeros(len(counts.keys), bool)
+    kept[sum_by(counts.rows, counts.values, len(kept)).argsort(kind="stable")[-size:]] = True
+    places, cells, named = kept.cumsum() - 1, kept[counts.rows], kept[counts.named]
+    return structs.replace(
+        counts,
+        keys=counts.keys[kept],
+        rows=places[counts.rows[cells]],
+        classes=counts.classes[cells],
+        values=counts.values[cells],
+        named=places[counts.named[named]],
+        names=list(compress(counts.names, named)),
+    )
 
 
 class CountTable:
@@ -88,6 +105,8 @@ class CountTable:
         if self._size == 1 and not self._events.any():
             self._scale = counts.scale  # a restored table then matches its original bit for bit
         self.widen(width)
+        if len(counts.keys) > MAX_CELLS // width:
+            counts = _commonest(counts, MAX_CELLS // width)
         rows = self._rows_for(counts.keys)
         self._names[rows.take(counts.named)] = objects(counts.names)
         rescale = factor * counts.scale / self._scale

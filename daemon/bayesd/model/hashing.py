@@ -48,7 +48,7 @@ def _scrambled(sums: Words) -> Ints:
     return sums.view(np.int64)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=3)
 def _powers(bits: int) -> tuple[Words, Words]:
     """BASE and its inverse, modulo 2**64, to the powers 1 to 2**bits."""
     forward, backward = (np.full(1 << bits, base, np.uint64).cumprod() for base in (BASE, pow(BASE, -1, 1 << 64)))

@@ -60,6 +60,14 @@ class Bag:
         matrix.data[:] = 1.0
         return matrix
 
+    def with_only(self, kept: Flags) -> "Bag":
+        """The other keys' occurrences stay, all under one of those keys."""
+        kept = kept.copy()
+        kept[stand_in := int(kept.argmin())] = True
+        places = kept.cumsum() - 1
+        ids = np.where(kept, places, places[stand_in]).take(self.ids)
+        return Bag(self.keys[kept], ids, self.rows, self.present, self.limit, amounts=self.amounts)
+
     def pick(self, by_key: Floats) -> Floats:
         """[class, key] to [class, event], for a bag with at most one key in each event."""
         picked = by_key.take(self.ids, axis=-1)

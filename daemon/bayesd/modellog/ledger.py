@@ -73,11 +73,18 @@ class Ledger:
         old = self.inputs.get(seek.topic)
         if old and seek.first:
             return False
-        cursors = {partition: Cursor(offset, closed=offset) for partition, offset in enumerate(seek.offsets)}
-        if old and old.topic_id == seek.topic_id:
-            for partition, cursor in cursors.items():
-                before = old.cursors.get(partition) or Cursor()
-                cursor.before_seek = before.offset if before.before_seek is None else before.before_seek
-        self.inputs[seek.topic] = Input(seek.topic_id, len(seek.offsets), cursors)
+        if not old or old.topic_id != seek.topic_id:
+            cursors = {
+                partition: Cursor(offset or 0, closed=offset or 0) for partition, offset in enumerate(seek.offsets)
+            }
+            self.inputs[seek.topic] = Input(seek.topic_id, len(cursors), cursors)
+        else:
+            for partition, offset in enumerate(seek.offsets):
+                cursor = old.cursors.setdefault(partition, Cursor())
+                if offset is not None:
+                    cursor.closed = offset if seek.rewind else max(cursor.closed, offset)
+                    if seek.rewind or offset > cursor.offset:
+                        cursor.before_seek = cursor.offset if cursor.before_seek is None else cursor.before_seek
+                        cursor.offset = offset
         self.seeks += 1
         return True

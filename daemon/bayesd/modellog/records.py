@@ -24,8 +24,9 @@ class Commit(Struct, tag="commit", array_like=True):
 class Seek(Struct, tag="seek", array_like=True):
     topic: str
     topic_id: str
-    offsets: list[int]  # by partition
+    offsets: list[int | None]  # by partition; None leaves it alone
     first: bool  # where a topic's reading begins: ignored if it has begun
+    rewind: bool = False  # without this, a cursor that has passed its offset meanwhile stays
 
 
 class Import(Struct, tag="import", array_like=True):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from bayesd.config.schema import Config
 from bayesd.engine.offline import FileDecoder, OfflineRun, Stretch
 from bayesd.engine.quality import Tested
 from bayesd.errors import UserError
+from bayesd.events.files import take_lines
 from bayesd.events.messages import Message, Reject
 from bayesd.model.settings import Span
 from bayesd.reports.scorecard import Scorecard
@@ -31,13 +31,16 @@ class Backtest:
         self._decoder = FileDecoder(config, now)
 
     def read(self, lines: Iterator[Message], on_step: Callable[[list[Reject]], None]) -> None:
-        while some := list(islice(lines, self._step())):
-            self.longest_lag = max(self.longest_lag, len(some) - 1)
+        count = 1
+        while some := take_lines(lines, count):
             stretch = self._decoder.decode(some)
+            labels = int(stretch.events.labeled.sum()) + len(stretch.labels)
+            self.longest_lag = max(self.longest_lag, labels - 1)
             if self.delayed:
                 self.delayed.feed(stretch)
             result = self.run.feed(stretch.events, stretch.messages, stretch.labels)
             self._record(result.tested, stretch.rejects + result.rejects, on_step)
+            count = self._step() if labels else min(2 * count, LONGEST_LAG)
         result = self.run.finish()
         self._record(result.tested, result.rejects, on_step)
 

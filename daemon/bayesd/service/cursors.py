@@ -10,8 +10,11 @@ from bayesd.transport.cluster import Cluster, Topic
 
 
 def check_log_not_lost(cluster: Cluster, config: Config) -> None:
-    """For when the model log is missing or empty. Group offsets show that there was one."""
+    """A missing or empty model log is a lost one if the group has offsets."""
     plan = config.plan()
+    log = cluster.topics([plan.model_log]).get(plan.model_log)
+    if log and any(cluster.offsets(log.partitions, "latest").values()):
+        return
     if any(partition.topic in plan.consumed for partition in cluster.group_offsets(config.name)):
         raise UserError(
             f"the consumer group {config.name} has read these topics before, but {plan.model_log} is gone or "
@@ -35,10 +38,14 @@ def first_seeks(cluster: Cluster, config: Config, ledger: Ledger, topics: dict[s
     return seeks
 
 
+def check_inputs_exist(names: list[str], ledger: Ledger, topics: dict[str, Topic]) -> None:
+    for name in filter(ledger.inputs.__contains__, names):
+        if name not in topics:
+            raise Unavailable(f"the input topic {name} is gone. Create it again, or take it out of the config")
+
+
 def check_same_topics(names: list[str], ledger: Ledger, topics: dict[str, Topic]) -> None:
     for name in names:
-        if name not in topics:
-            raise Unavailable(f"the input topic {name} is gone")
         known = ledger.inputs[name].topic_id
         if known and known != topics[name].id:
             raise Unavailable(

@@ -68,8 +68,8 @@ class Outbox:
             value = value[: max(room - _size(headers) - room // 10, 0)]
         if key is None and self._topics.is_compacted(topic):
             key = message.origin.encode()
-        timestamp = min(message.timestamp, int(now * 1000))  # brokers refuse one from the future
-        return Send(topic, [value], [key], [headers], timestamp=timestamp if timestamp > 0 else None)
+        acceptable = message.timestamp > 0 and 0 <= now * 1000 - message.timestamp < self._topics.oldest_ms(topic)
+        return Send(topic, [value], [key], [headers], timestamp=message.timestamp if acceptable else None)
 
 
 def _trace_headers(events: Messages) -> list[Headers] | None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from operator import itemgetter
 
 from bayesd.events.messages import Messages
 from bayesd.modellog.records import Commit, Range
@@ -94,7 +95,9 @@ class Replica:
     def _ranges(self, messages: Messages, reached: Offsets) -> list[Range]:
         closed, times = self._state.joining.newly_closed(), {}
         if self._state.config.labels:
-            times = dict(zip(zip(messages.topics(), messages.partitions()), messages.timestamps()))
+            # Each partition's oldest, so that one stray timestamp can't close a window.
+            stamped = zip(zip(messages.topics(), messages.partitions()), messages.timestamps())
+            times = dict(sorted(stamped, key=itemgetter(1), reverse=True))
         return [
             Range(*partition, start, reached[partition], times.get(partition, 0) / 1000, closed.get(partition, 0))
             for partition, start in self._reached.items()

@@ -8,7 +8,7 @@ from bayesd.service import cursors
 from bayesd.service.state import State
 from bayesd.service.topics import needed_operations, provision
 from bayesd.transport.base import Partition
-from bayesd.transport.cluster import Cluster
+from bayesd.transport.cluster import Cluster, Topic
 
 TRUSTED_SECONDS = 0.5  # less than it takes to delete a topic, create it again and refill it
 
@@ -21,10 +21,8 @@ class Session:
         self.cluster = cluster = clients.enter_context(closing(Cluster(config.kafka)))
         self.client = client = cluster.client(config.name)
 
-        model_log = cluster.topics([plan.model_log]).get(plan.model_log)
-        tail.check_same_topic(model_log)
-        if not model_log or not cluster.offsets([tail.partition], "latest")[tail.partition]:
-            cursors.check_log_not_lost(cluster, config)
+        self._check_unchanged()  # before anything that has been deleted is created again
+        cursors.check_log_not_lost(cluster, config)
         self.topics = provision(cluster, config, needed_operations(config))
 
         # Taking the id again aborts whatever this process left open, which would hold up the log.
@@ -47,10 +45,8 @@ class Session:
 
     def refresh_topics(self) -> list[Partition]:
         """All the partitions to consume, once it is sure that no topic has been replaced."""
-        found = self.cluster.topics([*self.plan.consumed, self.plan.model_log])
-        self._state.tail.check_same_topic(found.get(self.plan.model_log))
-        cursors.check_same_topics(self.plan.consumed, self._state.tail.ledger, found)
-        self.topics.found |= found
+        self.topics.found |= self._check_unchanged()
+        cursors.check_same_topics(self.plan.consumed, self._state.tail.ledger, self.topics.found)
         self._refreshed = time.monotonic()
         return self._partitions(self.plan.consumed)
 
@@ -65,6 +61,12 @@ class Session:
             cursor = self._state.tail.ledger.cursor(partition)
             needed[partition] = cursor.closed if partition.topic == self.plan.join else cursor.offset
         cursors.check_readable(self.cluster, needed)
+
+    def _check_unchanged(self) -> dict[str, Topic]:
+        found = self.cluster.topics([*self.plan.consumed, self.plan.model_log])
+        self._state.tail.check_same_topic(found.get(self.plan.model_log))
+        cursors.check_inputs_exist(self.plan.consumed, self._state.tail.ledger, found)
+        return found
 
     def _partitions(self, names: list[str]) -> list[Partition]:
         return [partition for name in names for partition in self.topics.found[name].partitions]

@@ -1,6 +1,7 @@
 """Creates the topics that are bayesd's to create, and checks that all of them are fit to use."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 from bayesd.config.schema import Config
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 DEFAULT_PARTITIONS = 6
 MOST_REPLICAS = 3
 KAFKA_MESSAGE_BYTES = 1_048_588
+SENDING_MS = 60_000
 BATCH_OVERHEAD = 512
 LARGEST_BATCH = 500_000
 JOIN_MESSAGE_BYTES = 4 * MAX_EVENT_BYTES
@@ -37,6 +39,11 @@ class Topics:
 
     def is_compacted(self, name: str) -> bool:
         return "compact" in self.settings[name].get("cleanup.policy", "")
+
+    def oldest_ms(self, name: str) -> float:
+        """How old a timestamp the topic is sure to take."""
+        limits = (self.settings[name].get(f"message.timestamp.{side}.max.ms") for side in ("before", "difference"))
+        return min(map(float, filter(None, limits)), default=math.inf) - SENDING_MS
 
     def writer_limits(self) -> WriterLimits:
         rooms = list(map(self.room, self.settings))

@@ -106,7 +106,7 @@ class Polled:
     def __getitem__(self, row: int) -> Message:
         record = self._records[row]
         place = record.topic(), record.partition(), record.offset(), record.timestamp()[1]
-        return Message(*place, record.key(), record.value(), record.headers() or ())
+        return Message(*place, record.key(), record.value(), _headers(record) or ())
 
     def take(self, rows: Sequence[int]) -> "Polled":
         return Polled([self._records[row] for row in rows])
@@ -127,7 +127,17 @@ class Polled:
         return list(map(Record.value, self._records))
 
     def headers(self) -> Sequence[Headers | None]:
-        return list(map(Record.headers, self._records))
+        try:
+            return list(map(Record.headers, self._records))
+        except (UnicodeDecodeError, SystemError):
+            return list(map(_headers, self._records))
+
+
+def _headers(record: Any) -> Any:
+    try:
+        return record.headers()
+    except (UnicodeDecodeError, SystemError):  # a name that isn't UTF-8, against the protocol
+        return None
 
 
 class Reader:

@@ -60,7 +60,8 @@ class Choice(Feature):
             names, ids = list(filter(None, names)), np.where(real, real.cumsum() - 1, -1).take(ids)
         present = ids >= 0
         rows = present.nonzero()[0]
-        return Bag(hash_strings(names), ids[rows], rows, present, self.limit, lambda at: [names[i] for i in at])
+        keys, first, places = np.unique(hash_strings(names), return_index=True, return_inverse=True)
+        return Bag(keys, places.take(ids[rows]), rows, present, self.limit, lambda at: [names[i] for i in first[at]])
 
 
 class Category(Choice):

@@ -12,6 +12,7 @@ from bayesd.model.observations import Bag
 from bayesd.model.settings import ModelSettings
 
 PSEUDO_COUNT = 1.5  # over the square root of the number of classes
+LARGE_LOOKUP = 1 << 22
 TERMS_DESCRIBED = 10
 
 
@@ -69,7 +70,7 @@ class Terms(Feature):
             column = sum((part.column(0) for part in parts[1:]), parts[0].column(0))
             columns = [column if absent is None else column + absent[:, None] * parts[0].bag.present]
         else:
-            parts = [self._score_by_lift(observed.bag(table), learned, table, 2 * i) for i, table in enumerate(tables)]
+            parts = [self._score_by_lift(observed, learned, table, 2 * i) for i, table in enumerate(tables)]
             columns = [part.column(index) for part in parts for index in part.by_key]
         first = parts[0].bag
         size = len(first.present)
@@ -90,9 +91,8 @@ class Terms(Feature):
     def credit(self, observed: Observed, shares: dict[str, Floats]) -> list[Credits]:
         return [_by_event_and_term(observed.bag(table), values) for table, values in shares.items()]
 
-    def _score_by_lift(self, bag: Bag, learned: Learned, table: str, first_column: int) -> TableScore:
-        counts = learned.counts(table).lookup(bag.keys, learned.width)
-        seen = np.asarray(counts.any(axis=0))
+    def _score_by_lift(self, observed: Observed, learned: Learned, table: str, first_column: int) -> TableScore:
+        bag, counts, seen = _look_up(observed, learned, table)
         logs = np.log(learned.lift(table, counts, PSEUDO_COUNT / np.sqrt(learned.width)))
         # The second column lets the model count on a few strong terms more, or less, than on many weak ones.
         by_key = {first_column: logs, first_column + 1: logs * logs.std(axis=0)}
@@ -108,9 +108,7 @@ class Terms(Feature):
         distinct = sum(learned.counts(table).distinct for table in tables)
         parts = []
         for table in tables:
-            bag = observed.bag(table)
-            counts = learned.counts(table).lookup(bag.keys, learned.width)
-            seen = np.asarray(counts.any(axis=0))
+            bag, counts, seen = _look_up(observed, learned, table)
             if self.distribution == "multinomial":
                 logs = learned.laplace(counts, totals, distinct)
             elif self.distribution == "complement":
@@ -141,6 +139,15 @@ class Terms(Feature):
             {names[at] or "?": float(row[at]) for at in (-rank).argsort()[:TERMS_DESCRIBED] if rank[at] > 0}
             for row, rank in zip(odds, telling)
         ]
+
+
+def _look_up(observed: Observed, learned: Learned, name: str) -> tuple[Bag, Floats, Flags]:
+    """A bag, its keys' counts, and which of them the model has seen."""
+    bag, table = observed.bag(name), learned.counts(name)
+    if len(bag.keys) * learned.width > LARGE_LOOKUP:  # the table's cap bounds the keys that it holds
+        bag = bag.with_only(table.holds(bag.keys))
+    counts = table.lookup(bag.keys, learned.width)
+    return bag, counts, np.asarray(counts.any(axis=0))
 
 
 def _log_absent(learned: Learned, table: str, counts: Floats) -> Floats:
