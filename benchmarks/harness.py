@@ -8,6 +8,7 @@ import uuid
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from select import select
 from typing import NamedTuple
 
 import confluent_kafka as ck
@@ -67,7 +68,7 @@ class Bench:
                 command, stdout=subprocess.PIPE, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
             ) as process:
                 try:
-                    assert process.stdout.readline(), f"{name} didn't start"
+                    assert select([process.stdout], [], [], 60)[0] and process.stdout.readline(), f"{name} didn't start"
                     yield service, process
                 finally:
                     process.kill()

@@ -42,7 +42,7 @@ def classpath():
     fresh = listing.exists() and listing.stat().st_mtime > pom.stat().st_mtime
     if not fresh or not all(Path(jar).exists() for jar in listing.read_text().split(os.pathsep)):
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
-        subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True)
+        subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], stdout=2, check=True)
         listing.touch()
     return listing.read_text()
 

@@ -84,6 +84,13 @@ def test_no_position_outlives_a_seek(given):
         assert eventually(lambda: reader.poll(1, 100))[0].offset == 5
 
 
+def test_a_lone_members_first_assignment_has_every_partition(given):
+    for _ in range(8):
+        member = given.member()
+        assert member.assignment.partitions == [given.partition]
+        member.close()
+
+
 def test_a_former_owner_cannot_commit(given):
     former = given.member()
     stale, writer = former.assignment.fence, given.transaction("zombie")

@@ -4,6 +4,7 @@ import logging
 import time
 from operator import itemgetter
 
+from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
 from bayesd.modellog.records import Commit, Range
 from bayesd.service.housekeeping import Housekeeping
@@ -12,11 +13,12 @@ from bayesd.service.pacing import BatchLimit
 from bayesd.service.pipeline import Work
 from bayesd.service.session import Session
 from bayesd.service.state import State
-from bayesd.transport.base import Assignment, Offsets, Partition
+from bayesd.transport.base import MAX_POLL_INTERVAL_MS, Assignment, Offsets, Partition
 
 log = logging.getLogger(__name__)
 
 IDLE_POLL_SECONDS = 0.2
+LONGEST_REBALANCE_SECONDS = MAX_POLL_INTERVAL_MS / 1000 + 10
 
 
 class Replica:
@@ -27,6 +29,7 @@ class Replica:
         self._limit = BatchLimit()
         self._assignment: Assignment | None = None
         self._reached: dict[Partition, int] = {}
+        self._last_assigned = time.monotonic()
         self._seeks = 0
         self._learning = False  # the last commit taught something, and hasn't been read back
 
@@ -42,6 +45,9 @@ class Replica:
                 self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
             else:
                 self._handle(messages, assignment, started)
+            self._last_assigned = time.monotonic()
+        elif time.monotonic() - self._last_assigned > LONGEST_REBALANCE_SECONDS:
+            raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
     def _handle(self, messages: Messages, assignment: Assignment, started: float) -> None:

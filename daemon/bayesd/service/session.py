@@ -45,8 +45,11 @@ class Session:
 
     def refresh_topics(self) -> list[Partition]:
         """All the partitions to consume, once it is sure that no topic has been replaced."""
-        self.topics.found |= self._check_unchanged()
+        before, found = self.topics.found, self._check_unchanged()
+        self.topics.found = before | found
         cursors.check_same_topics(self.plan.consumed, self._state.tail.ledger, self.topics.found)
+        if grown := [name for name, topic in found.items() if topic.size > before[name].size]:
+            raise Unavailable(f"{grown[0]} has new partitions")  # new clients know them, and join to share them
         self._refreshed = time.monotonic()
         return self._partitions(self.plan.consumed)
 

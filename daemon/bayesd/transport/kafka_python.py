@@ -43,7 +43,6 @@ class KafkaPython:
             "session_timeout_ms": int(self._timeout * 1000),
             "heartbeat_interval_ms": min(int(self._timeout * 200), 1000),
             "max_poll_interval_ms": base.MAX_POLL_INTERVAL_MS,
-            "metadata_max_age_ms": 5000,  # notices added partitions
             "partition_assignment_strategy": [RoundRobinPartitionAssignor],
         }
         return Member(self._reading | settings, topics)
@@ -103,6 +102,16 @@ class Member(Reader):
         super().__init__(settings)
         self._listener = _Listener(self._consumer)
         self._consumer.subscribe(topics, listener=self._listener)
+        # A leader that learns of partitions after assigning joins again, and can stall for good if a poll ends then.
+        with translated("looking up the inputs"):
+            known = within(base.REQUEST_SECONDS, "looking up the inputs", lambda: self._knows(topics))
+        if not known:
+            self.close()
+            raise Unavailable("the input topics haven't reached every broker yet")
+
+    def _knows(self, topics: list[str]) -> bool:
+        # The first answer may be to a request from before the subscription.
+        return any(all(map(self._consumer.partitions_for_topic, topics)) for _ in range(3))
 
     @property
     def assignment(self) -> Assignment | None:

@@ -75,7 +75,6 @@ class Librdkafka:
             "session.timeout.ms": int(self._timeout * 1000),
             "heartbeat.interval.ms": min(int(self._timeout * 200), 1000),
             "max.poll.interval.ms": base.MAX_POLL_INTERVAL_MS,
-            "topic.metadata.refresh.interval.ms": 5000,  # notices added partitions
             "partition.assignment.strategy": "roundrobin",
         }
         return Member(self._reading | settings, topics)
