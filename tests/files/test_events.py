@@ -84,6 +84,11 @@ def test_a_batch_is_read_as_its_events_are_one_by_one(odd, count, width):
     assert statistics(whole.model.to_delta()) == statistics(spelled.model.to_delta())
 
 
+def test_one_and_true_are_different_categories():
+    model, _ = learned(*({"country": value, "label": "a"} for value in (1, True, "1", 1.0)))
+    assert (model["country", "1", "a"], model["country", "true", "a"]) == (3, 1)
+
+
 def test_ids_are_text_and_default_to_where_the_event_was(folder):
     predictions = folder.replay([{"id": 7.0}, {"id": "007"}, {}], features=FEATURES)
     assert [each["id"] for each in predictions] == ["7", "007", "events.jsonl:0:3"]

@@ -13,16 +13,24 @@ from bayesd.model.values import Misfits
 
 VALUES_AT_ONCE = 16_000  # so that a stretch's Python objects are freed while they are still in the CPU's cache
 PACKED_FLOAT = 9  # MessagePack's marker byte, then a big-endian double
+USUAL_TYPES: dict[str | None, tuple[Any, Any]] = {
+    "number": (float | None, np.nan),
+    "category": (str | int | None, None),
+}
 
 
 class ColumnReader:
-    def __init__(self, keys: list[str], numeric: set[str], absent: object) -> None:
-        """A `numeric` key's column is an array of floats whenever it held only JSON numbers and nulls."""
-        self._keys = keys
-        self._numeric = [place for place, key in enumerate(keys) if key in numeric]
-        names = {f"field{place}": key for place, key in enumerate(keys)}
+    def __init__(self, kinds: dict[str, str | None], absent: object) -> None:
+        """`kinds` has each key, with the kind of feature that alone reads it, if one does.
+
+        A number's column is an array of floats whenever it held only JSON numbers and nulls.
+        """
+        self._keys = list(kinds)
+        self._numeric = [place for place, kind in enumerate(kinds.values()) if kind == "number"]
+        self._repeating = [place for place, kind in enumerate(kinds.values()) if kind == "category"]
+        names = {f"field{place}": key for place, key in enumerate(kinds)}
         loose = [(name, Any, absent) for name in names]
-        typed = [(name, float | None, np.nan) if key in numeric else (name, Any, absent) for name, key in names.items()]
+        typed = [(name, *USUAL_TYPES.get(kinds[key], (Any, absent))) for name, key in names.items()]
         loose_shape, typed_shape = (msgspec.defstruct("Event", each, rename=names, gc=False) for each in (loose, typed))
         self._parse_loosely = msgspec.json.Decoder(loose_shape).decode
         self._parse_typed: Any = msgspec.json.Decoder(typed_shape).decode
@@ -51,6 +59,9 @@ class ColumnReader:
             columns = _transposed(map(self._parse_typed, values))
         except (msgspec.DecodeError, TypeError, UnicodeDecodeError):
             return None
+        for place in self._repeating:  # one object for each name, which later passes find in the cache
+            shared: dict[object, object] = {}
+            columns[place] = list(map(shared.setdefault, columns[place], columns[place]))
         if self._numeric:
             for place, numbers in zip(self._numeric, _as_matrix([columns[place] for place in self._numeric])):
                 columns[place] = numbers

@@ -42,11 +42,11 @@ class EventDecoder:
         self._wanted = [path for path in wanted if path]
         paths = [fields.root] if fields.root else self._wanted
         keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
-        numbers = [path for name, path in self._paths.items() if config.features[name].kind == "number"]
-        numeric = {path for path in numbers if "." not in path and keys.count(path) == numbers.count(path)}
-        self._reader = ColumnReader(
-            list(dict.fromkeys(keys)), set() if fields.root else numeric, msgspec.UNSET if fields.root else None
-        )
+        kinds: dict[str, str | None] = dict.fromkeys(keys)
+        for name, path in self._paths.items():
+            if not fields.root and "." not in path and keys.count(path) == 1:
+                kinds[path] = config.features[name].kind
+        self._reader = ColumnReader(kinds, msgspec.UNSET if fields.root else None)
 
     def decode(self, messages: Messages, now: float) -> Decoded:
         misfits: Misfits = {}

@@ -11,7 +11,9 @@ from bayesd.events.messages import Headers, Messages
 T = TypeVar("T")
 
 REQUEST_SECONDS = 10
-FETCH_BYTES = 8 << 20
+PARTITION_FETCH_BYTES = 2 << 20
+FETCH_BYTES = 50 << 20  # room for many partitions: librdkafka starves those that a full fetch leaves out
+QUEUED_BYTES = 16 << 20
 FETCH_WAIT_MS = 500
 RETRY_BACKOFF_MS = 5  # each transaction's first request is retried while the last one's markers are written
 MAX_POLL_INTERVAL_MS = 60_000  # also how long a stuck member can hold up a rebalance

@@ -31,7 +31,7 @@ class KafkaPython:
             "isolation_level": "read_committed",
             "fetch_max_wait_ms": base.FETCH_WAIT_MS,
             "fetch_max_bytes": base.FETCH_BYTES,
-            "max_partition_fetch_bytes": base.FETCH_BYTES // 4,
+            "max_partition_fetch_bytes": base.PARTITION_FETCH_BYTES,
         }
 
     def reader(self) -> "Reader":

@@ -60,8 +60,8 @@ class Librdkafka:
             "check.crcs": not kafka.embedded,
             "fetch.wait.max.ms": base.FETCH_WAIT_MS,
             "fetch.max.bytes": base.FETCH_BYTES,
-            "max.partition.fetch.bytes": base.FETCH_BYTES // 4,
-            "queued.max.messages.kbytes": base.FETCH_BYTES // 512,
+            "max.partition.fetch.bytes": base.PARTITION_FETCH_BYTES,
+            "queued.max.messages.kbytes": base.QUEUED_BYTES // 1024,
             "fetch.queue.backoff.ms": 5,
         }
 
