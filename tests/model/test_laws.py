@@ -89,6 +89,17 @@ def test_predictions_in_a_batch_equal_those_after_it_and_change_nothing(method, 
     assert codec.encode(learner.model.to_delta()) == before
 
 
+@given(seeds, st.sampled_from([None, 3]))
+def test_a_frozen_model_is_untouched_by_what_comes_after(seed, half_life):
+    learner, sent = Learner(features=FEATURES, model={"half_life": half_life}), events(40, seed)
+    learner.feed(sent, 10)
+    expected, frozen = codec.encode(learner.model.to_delta()), learner.model.freeze()
+    learner.feed(sent * 4, 20)
+    learner.model.merge(learner.run.engine.trainer.undo(learner.model, decoded(learner, sent[:9])))
+    learner.feed([*events(5, seed + 1), {"text": "new", "label": "new"}], 5)
+    assert codec.encode(frozen()) == expected
+
+
 def test_a_restored_model_evicts_and_fades_as_its_original_does():
     sections = {"features": {"text": {"kind": "text", "max_terms": 100}}, "model": {"half_life": 30}}
     draw = random.Random(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from itertools import compress
+from weakref import WeakSet
 
 import numpy as np
 from msgspec import Struct, structs
@@ -46,6 +47,19 @@ def _commonest(counts: Counts, size: int) -> Counts:
     )
 
 
+class _Frozen:
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self.overwritten: list[tuple[Ints, Ints, Floats]] = []
+
+    def restore(self) -> Floats:
+        copy = self.values.copy()
+        self.values = copy  # which ends the noting; a change that got into the copy was noted before it was made
+        for rows, classes, values in self.overwritten[::-1]:
+            copy[rows, classes] = values
+        return copy
+
+
 class CountTable:
     """The dense form, which is scored from. Reading and merging cost only the keys that they touch."""
 
@@ -62,6 +76,7 @@ class CountTable:
         self._totals = np.zeros(0)
         self._events = np.zeros(0)
         self._scale = 1.0  # true counts are stored ones times this, so that fading touches no row
+        self._frozen: WeakSet[_Frozen] = WeakSet()
         self._derived: dict[Hashable, Floats] = {}
 
     def lookup(self, keys: Ints, width: int) -> Floats:
@@ -111,6 +126,7 @@ class CountTable:
         self._names[rows.take(counts.named)] = objects(counts.names)
         rescale = factor * counts.scale / self._scale
         cell_rows, classes, values = (rows.take(counts.rows), positions.take(counts.classes), counts.values * rescale)
+        self._about_to_change(cell_rows, classes)
         np.add.at(self._values.reshape(-1), cell_rows * width + classes, values)
         self._totals += sum_by(classes, values, width)
         self._events[positions] += counts.events * rescale
@@ -127,6 +143,7 @@ class CountTable:
         rescale = factor * counts.scale / self._scale
         cells = rows.take(counts.rows), positions.take(counts.classes)
         held = self._values[cells]
+        self._about_to_change(*cells)
         self._values[cells] = take_away(held, counts.values * rescale)
         self._totals = take_away(self._totals, sum_by(cells[1], held - self._values[cells], width))
         self._events[positions] = take_away(self._events[positions], counts.events * rescale)
@@ -139,24 +156,33 @@ class CountTable:
         self._scale *= factor
         self._derived.clear()
         if self._scale < FADED_AWAY:
-            self._values *= self._scale
+            self._values = self._values * self._scale
             self._events *= self._scale
             self._scale = 1.0
             self._keep(np.flatnonzero(self._values.sum(axis=1) > FADED_AWAY))
 
     def freeze(self) -> Callable[[], Counts]:
-        """Copies the table now; the slower conversion that it returns is safe to run on another thread."""
-        held = slice(1, self._size)
-        keys, names, values = self._keys[held].copy(), self._names[held].copy(), self._values[held].copy()
-        events, limit, scale = self._events.copy(), self.limit, self._scale
+        """The table as it is now. The slow conversion that it returns is safe to run on another thread.
+
+        The counts aren't copied until then: changes note what they overwrite, and the conversion puts that back.
+        """
+        size, events, limit, scale = self._size, self._events.copy(), self.limit, self._scale
+        keys, names, frozen = self._keys[1:size].copy(), self._names[1:size].copy(), _Frozen(self._values)
+        self._frozen.add(frozen)
 
         def convert() -> Counts:
+            values = frozen.restore()[1:size]
             rows, classes = (values != 0).nonzero()
             named = names.astype(bool).nonzero()[0]
             spelled = names[named].tolist()
             return Counts(keys, rows, classes, values[rows, classes], events, named, spelled, limit, scale)
 
         return convert
+
+    def _about_to_change(self, rows: Ints, classes: Ints) -> None:
+        for frozen in self._frozen:
+            if frozen.values is self._values:
+                frozen.overwritten.append((rows, classes, self._values[rows, classes]))
 
     def widen(self, width: int) -> None:
         if width > len(self._totals):

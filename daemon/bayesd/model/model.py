@@ -86,7 +86,7 @@ class Model:
         return view
 
     def freeze(self) -> Callable[[], Delta]:
-        """Copies the model now; the slower conversion that it returns is safe to run on another thread."""
+        """The model as it is now. The slow conversion that it returns is safe to run on another thread."""
         frozen = {slot: table.freeze() for slot, table in self.tables().items()}
         trust = self.trust if self.trust.columns else None
         delta = Delta(list(self.classes), self.weights.copy(), {}, self.events, self.time, self.half_life, trust)

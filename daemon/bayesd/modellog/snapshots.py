@@ -39,7 +39,7 @@ class Snapshotter:
         return affordable and (overdue or tail.work_since_snapshot >= WORTH_SAVING)
 
     def start(self, connect: Callable[[], Appender]) -> None:
-        """Only the copy holds predictions up. Encoding and sending go on in the background."""
+        """Copying, encoding and sending go on in the background."""
         tail = self._tail
         self._last_attempt, self._attempted_at = time.time(), tail.position
         job = tail.ledger.freeze(), tail.position, tail.resume_offset(), connect
