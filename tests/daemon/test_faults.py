@@ -1,4 +1,4 @@
-"""Three replicas on three brokers, under steady traffic and seeded faults. `--faults 100` is the long form."""
+"""Three replicas on three brokers, under steady traffic and seeded faults. `--faults 50` is the long form."""
 
 import json
 import os

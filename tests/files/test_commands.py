@@ -58,6 +58,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
         ("text,label\ncafé,x\n".encode("cp1252"), "isn't UTF-8"),
         ('[{"text": "a"}]', "one JSON document"),
         (gzip.compress(b'{"text": "a"}\n' * 100)[:-9], "ended before"),
+        ("amount,label\n5 kg,x\n", "1 lines were rejected"),
         ('{"text": "a"}', "no valid event with the label field"),
         ('{"body": "a", "label": "x"}', "has any of the features"),
     ],
@@ -74,6 +75,12 @@ def test_the_header_is_the_row_that_names_the_fields(folder, content):
         "replay", "-c", folder.config(features=FLAT, output={"include": "text,"}), folder.write("f", content)
     )
     assert [json.loads(line)["event"]["text"] for line in result.stdout.splitlines()] == ["a", "b;c"]
+
+
+def test_values_typed_two_ways_are_pointed_out(folder):
+    file = folder.events([{"country": "kr", "label": "Spam"}, {"country": "KR", "label": "spam"}])
+    warnings = bayesd("evaluate", "-c", folder.config(features=FLAT), file).stderr
+    assert "'Spam' and 'spam' are learned as two values of the label" in warnings and "of 'country'" in warnings
 
 
 def test_replay_names_the_line_of_a_reject(folder):

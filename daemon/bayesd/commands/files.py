@@ -22,7 +22,7 @@ from bayesd.model.model import Model
 from bayesd.model.settings import Span
 from bayesd.reports.backtest import Backtest
 from bayesd.reports.infer import infer_config
-from bayesd.reports.inspection import inspect_model
+from bayesd.reports.inspection import inspect_model, near_twins
 from bayesd.reports.terminal import show_backtest
 
 LINES_SAMPLED = 50_000
@@ -66,6 +66,8 @@ def evaluate_file(
             progress.update(task, completed=file.bytes_read)
 
         backtest.read(iter(file), on_step)
+    if not backtest.scorecard and backtest.rejected:
+        raise UserError(f"{file.name} has nothing to test on: {backtest.rejected} lines were rejected, as shown above")
     if not backtest.scorecard:
         raise UserError(f"{file.name} has no valid event with the label field {config.fields.label!r}")
     model = backtest.run.model
@@ -74,6 +76,8 @@ def evaluate_file(
         if not held:
             raise UserError(f"no labeled event in {file.name} has any of the features: {absent}")
         click.echo(f"Warning: no labeled event has {absent}", err=True)
+    for where, first, second in islice(near_twins(model), REJECTS_SHOWN):
+        click.echo(f"Warning: {first!r} and {second!r} are learned as two values of {where}", err=True)
     figures = {"rejected": backtest.rejected, "lag": backtest.longest_lag} | backtest.scorecard.figures(config.decision)
     if backtest.delayed:
         delayed = backtest.delayed.scorecard.figures(config.decision)

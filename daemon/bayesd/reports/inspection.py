@@ -1,5 +1,7 @@
 """What a model holds, as plain data for the terminal, JSON and HTML views."""
 
+import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,19 @@ def inspect_model(model: Model, classifier: Classifier) -> dict[str, Any]:
         "prior_weight": trust[PRIOR],
         "features": features,
     }
+
+
+def near_twins(model: Model) -> Iterator[tuple[str, str, str]]:
+    """Labels or categories that may be one value typed two ways: where, and the two spellings."""
+    names = {"the label": list(model.classes)}
+    for (feature, basis, _), table in model.counts.items():
+        if basis == "category":
+            names[repr(feature)] = list(filter(None, table.names(table.vocabulary())))
+    for where, spellings in names.items():
+        first: dict[str, str] = {}
+        for name in spellings:
+            if (twin := first.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)) != name:
+                yield where, twin, name
 
 
 def _influence(model: Model, classifier: Classifier) -> dict[str, dict[str, Any]]:

@@ -74,12 +74,15 @@ class Scorecard:
         if positive and width == 2:
             chances, outcomes = probabilities[names.index(positive)], sampled == names.index(positive)
         figures |= _reliability(chances, outcomes)
-        figures |= {"positive_class": positive, "roc": [], "operating_points": []}
+        measured = {name: curve.area for name, curve in curves.items() if curve.area is not None}
+        shown = positive if positive in measured else min(measured, key=measured.__getitem__, default=None)
+        figures |= {"positive_class": positive, "roc_class": shown, "roc": curves[shown].outline() if shown else []}
+        figures["operating_points"] = []
         if positive and (curve := curves[positive]).area is not None:
             costs = None
             if decision.costs and width == 2:
                 costs = cost_matrix([positive, *(name for name in names if name != positive)], decision)
-            figures |= {"roc": curve.outline(), "operating_points": curve.operating_points(positive, costs)}
+            figures["operating_points"] = curve.operating_points(positive, costs)
         return figures
 
     def _probabilities(self) -> tuple[Floats, Ints]:
