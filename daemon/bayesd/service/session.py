@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack, closing
 
+from bayesd.errors import Unavailable
 from bayesd.modellog.append import Appender
 from bayesd.service import cursors
 from bayesd.service.state import State
