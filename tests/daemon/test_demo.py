@@ -7,13 +7,14 @@ def test_the_demo_tells_its_story_and_takes_an_event_of_ones_own(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "bayesd", "demo"], stdout=subprocess.PIPE, text=True, cwd=tmp_path
     ) as demo:
-        lines = []
+        lines, own_event = [], None
         for line in demo.stdout:
             lines.append(line)
             if "confluent_kafka" in line:
                 own_event = line
-            if line.startswith(("  8 s", "  9 s")):
+            elif "Late labels:" in line and own_event:
                 subprocess.run(own_event, shell=True, check=True)
+                own_event = None
     output = "".join(lines)
     assert demo.returncode == 0 and "generated" in output
     assert re.search(r"yours: my parcel is late +delivery", output)

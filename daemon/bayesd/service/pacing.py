@@ -1,9 +1,10 @@
 from bayesd.events.messages import Messages
 
-FEWEST, FIRST, MOST = 10, 500, 20_000
+FEWEST, FIRST, MOST = 10, 100, 20_000
 TARGET_SECONDS = 0.4
 TARGET_BYTES = 8 << 20
 GROWTH = 4
+YOUNG_SHARE = 4
 SAMPLED = 32
 
 
@@ -17,6 +18,10 @@ class BatchLimit:
 
     def __init__(self) -> None:
         self.events = FIRST
+
+    def while_learning(self, events_learned: int) -> int:
+        """Replicas see each other's lessons only between batches, so a young model's batches are small."""
+        return min(self.events, max(events_learned // YOUNG_SHARE, FIRST))
 
     def observe(self, messages: Messages, seconds: float) -> None:
         if len(messages) * 2 >= self.events or seconds > TARGET_SECONDS:

@@ -35,7 +35,9 @@ class Replica:
 
     def step(self) -> None:
         state, member, tail = self._state, self._session.member, self._state.tail
-        limit = min(self._limit.events, state.pipeline.engine.largest_step(tail.ledger.model))
+        model = tail.ledger.model
+        limit = self._limit.while_learning(model.events) if self._learning else self._limit.events
+        limit = min(limit, state.pipeline.engine.largest_step(model))
         messages = member.poll(0 if self._learning else IDLE_POLL_SECONDS, limit)
         started = time.monotonic()
         tail.await_own() if self._learning else tail.follow()

@@ -23,7 +23,7 @@ from bayesd.transport.kafka_python import KafkaPython
 
 SECONDS = 30
 TICK_SECONDS = 0.25
-TICKS_PER_LINE = 8
+SECONDS_PER_LINE = 2
 START_SECONDS = 60
 LIMITS = WriterLimits(100_000, 1_000_000)
 CONFIG = """
@@ -56,13 +56,15 @@ def run_demo(keep_running: bool) -> None:
         )
         reader.read({Partition(PREDICTIONS, number): 0 for number in range(embedded.PARTITIONS)})
         live = stack.enter_context(Live(console=console, auto_refresh=False))
-        for tick, clock in enumerate(_ticks(keep_running)):
+        next_line = 0.0
+        for clock in _ticks(keep_running):
             traffic.send(writer, clock)
             while len(messages := reader.poll(0.01, 10_000)):
                 view.see_predictions(messages)
             view.see_metrics(_fetch(listen, "/metrics"))
             live.update(view.render(traffic.phase()), refresh=console.is_terminal)
-            if not console.is_terminal and not tick % TICKS_PER_LINE:
+            if not console.is_terminal and clock >= next_line:
+                next_line = clock + SECONDS_PER_LINE
                 console.print(f"{clock:3.0f} s  {traffic.phase().split(':')[0]}: {view.summary()}", soft_wrap=True)
     console.print("\nStopped." + " `bayesd demo --keep-running` goes on until Ctrl-C." * (not keep_running))
 
