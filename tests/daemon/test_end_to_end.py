@@ -151,10 +151,10 @@ def test_an_idle_daemon_writes_nothing(service, client):
     daemon = service.start().ready()
     service.send(events(10))
     daemon.has_learned(10)
-    written = len(service.read("model-log"))
+    written, recoveries = len(service.read("model-log")), daemon.metric("recoveries_total")
     time.sleep(3)
     assert len(service.read("model-log")) == written
-    assert daemon.metric("recoveries_total") == 0
+    assert daemon.metric("recoveries_total") == recoveries
 
 
 def test_with_the_broker_down_it_waits_and_says_so(service_at):

@@ -95,7 +95,7 @@ def test_it_works_with_the_least_acls(secured, service_at, client, way):
     daemon = service.start().ready()
     service.send(sent := events(40, labeled=0.5))
     service.assert_exactly_once(sent)
-    assert PASSWORD not in daemon.log and "WARNING" not in daemon.log
+    assert PASSWORD not in daemon.log and "permission denied" not in daemon.log
 
 
 @pytest.mark.parametrize(

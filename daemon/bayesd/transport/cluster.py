@@ -151,7 +151,7 @@ class Cluster:
 
         def look_up() -> Any:
             for _ in range(REQUEST_SECONDS * 5):
-                with suppress(errors.CoordinatorNotAvailableError):  # a new cluster makes one when first asked
+                with suppress(errors.RetriableError):  # a new cluster makes a coordinator when first asked
                     return admin.list_group_offsets(group)
                 time.sleep(0.1)
             return admin.list_group_offsets(group)
