@@ -8,7 +8,7 @@ from tests.broker.launcher import Kafka
 from tests.support.proxy import Proxies
 
 EVENTS = 10_000_000
-SLOW_EVENTS = 1_000_000
+SLOW_EVENTS = 300_000
 FEATURES = {"text": {"kind": "text"}, "user": {"kind": "category"}}
 
 

@@ -1,13 +1,15 @@
 import json
 import signal
 import time
+from contextlib import closing
 
 import pytest
 
-from tests.broker.launcher import free_port
+from tests.broker.launcher import Kafka, free_port
 from tests.support import eventually
 from tests.support.generated import CLASSES, events, expected_statistics
 from tests.support.offline import as_bytes
+from tests.support.proxy import Proxies
 from tests.support.service import error_headers
 
 
@@ -188,3 +190,14 @@ def test_sighup_reloads_decisions_and_an_invalid_config_changes_nothing(service)
     eventually(lambda: daemon.metric("config_last_reload_successful") == 0)
     service.send(events(20, labeled=0))
     assert {(each["label"], len(each["probabilities"])) for each in service.predictions(20)} == {("review", 1)}
+
+
+def test_batches_grow_under_a_backlog_even_when_the_broker_is_slow(require, service_at):
+    require("java", "mvn")
+    with closing(Proxies()) as proxies, Kafka(listeners={"SLOW": "PLAINTEXT"}, advertise=proxies.before) as kafka:
+        service = service_at(kafka.address, kafka={"bootstrap_servers": proxies.addresses, "session_timeout": "10s"})
+        daemon = service.start().ready()
+        proxies.delay = 0.06
+        service.send(events(5000, labeled=0))
+        daemon.wait(lambda: daemon.metric("events_total") == 5000)
+        assert daemon.metric("batch_duration_seconds_count") < 15

@@ -24,9 +24,10 @@ class BatchLimit:
         return min(self.events, max(events_learned // YOUNG_SHARE, FIRST))
 
     def observe(self, messages: Messages, seconds: float) -> None:
+        """`seconds` is CPU time. Smaller batches would only make the waits for a slow broker cost more."""
         if len(messages) * 2 >= self.events or seconds > TARGET_SECONDS:
             values = sample(messages).values()
             by_size = TARGET_BYTES * len(values) / max(sum(map(len, filter(None, values))), 1)
-            # A stall in the broker says little about the batch, so the limit falls by half at most.
-            fitting = max(min(len(messages) * TARGET_SECONDS / seconds, by_size), self.events / 2, FEWEST)
+            # One odd batch says little, so the limit falls by half at most.
+            fitting = max(min(len(messages) * TARGET_SECONDS / max(seconds, 1e-6), by_size), self.events / 2, FEWEST)
             self.events = int(min(fitting, self.events * GROWTH, MOST))

@@ -53,7 +53,7 @@ class Replica:
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
     def _handle(self, messages: Messages, assignment: Assignment, started: float) -> None:
-        positions = self._session.member.positions()
+        cpu_before, positions = time.thread_time(), self._session.member.positions()
         reached = {each: max(offset, positions.get(each, 0)) for each, offset in self._reached.items()}
         if len(messages):
             self._session.check_same_topics()  # or these could be a recreated topic's, from the old one's cursor
@@ -61,9 +61,8 @@ class Replica:
         if ranges := self._ranges(messages, reached):
             self._commit(work, ranges, assignment)
             self._reached, self._learning = reached, bool(work.deltas)
-            seconds = time.monotonic() - started
-            self._limit.observe(messages, seconds)
-            self._state.metrics.count(work, seconds)
+            self._limit.observe(messages, time.thread_time() - cpu_before)
+            self._state.metrics.count(work, time.monotonic() - started)
 
     def _commit(self, work: Work, ranges: list[Range], assignment: Assignment) -> None:
         """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""
