@@ -126,6 +126,7 @@ class Cluster:
 
     def check_may_join(self, group: str) -> None:
         if admin := self._admin:
+            self.group_offsets(group)  # waits for a new cluster's coordinator
             # Committing needs the same permission as joining. For no partition, it disturbs no member.
             nowhere = {TopicPartition(f"{group}.model-log", 2**31 - 1): OffsetAndMetadata(0, "", -1)}
             results = self._call(f"using the group {group}", lambda: admin.alter_group_offsets(group, nowhere))
