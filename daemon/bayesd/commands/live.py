@@ -20,7 +20,7 @@ from bayesd.modellog.records import Import, Record, Seek
 from bayesd.modellog.tail import Tail
 from bayesd.reports.inspection import inspect_model
 from bayesd.reports.terminal import show_model
-from bayesd.service.cursors import check_log_not_lost
+from bayesd.service.cursors import check_log_not_lost, oldest_needed
 from bayesd.service.topics import needed_operations, provision
 from bayesd.transport.cluster import Cluster
 
@@ -84,11 +84,10 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
         if not (topic := cluster.topics([name]).get(name)):
             raise UserError(f"the topic {name} doesn't exist")
         known, repeated = tail.ledger.inputs.get(name), 0
-        held = {each: tail.ledger.cursor(each) for each in topic.partitions}
         offsets = cluster.offsets(topic.partitions, position)
         if known and known.topic_id == topic.id:
             # Where some partitions can't be read from their cursors, only those are mended.
-            needed = {each: cursor.closed if name == plan.join else cursor.offset for each, cursor in held.items()}
+            needed = oldest_needed(tail.ledger, topic.partitions, plan.join)
             if position == "earliest":
                 offsets = {each: to for each, to in offsets.items() if needed[each] < to} or offsets
             elif position == "latest":

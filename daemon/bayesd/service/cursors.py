@@ -29,10 +29,10 @@ def first_seeks(cluster: Cluster, config: Config, ledger: Ledger, topics: dict[s
     # After an import into a new log, the group's offsets are the only trace of how far the old one got.
     committed = cluster.group_offsets(config.name) if new and ledger.generation else {}
     for topic in new:
-        offsets = cluster.offsets(topic.partitions, config.kafka.start if topic.name in plan.events else "earliest")
         if topic.name == plan.join:  # whatever it holds was another log's
             offsets = cluster.offsets(topic.partitions, "latest")
         else:
+            offsets = cluster.offsets(topic.partitions, config.kafka.start if topic.name in plan.events else "earliest")
             offsets |= {partition: offset for partition, offset in committed.items() if partition in offsets}
         seeks.append(Seek(topic.name, topic.id, list(offsets.values()), first=True))
     return seeks
@@ -52,6 +52,12 @@ def check_same_topics(names: list[str], ledger: Ledger, topics: dict[str, Topic]
                 f"{name} was deleted and created again, so the model's place in it means nothing. "
                 f"To go on, run: bayesd seek -c CONFIG {name} earliest"
             )
+
+
+def oldest_needed(ledger: Ledger, partitions: list[Partition], join_topic: str) -> dict[Partition, int]:
+    """An input is needed from its cursor on, and the join topic from the start of its open window."""
+    held = {partition: ledger.cursor(partition) for partition in partitions}
+    return {each: cursor.closed if each.topic == join_topic else cursor.offset for each, cursor in held.items()}
 
 
 def check_readable(cluster: Cluster, offsets: dict[Partition, int]) -> None:

@@ -60,11 +60,7 @@ class Session:
 
     def check_cursors(self, partitions: list[Partition]) -> None:
         self.refresh_topics()
-        needed = {}
-        for partition in partitions:
-            cursor = self._state.tail.ledger.cursor(partition)
-            needed[partition] = cursor.closed if partition.topic == self.plan.join else cursor.offset
-        cursors.check_readable(self.cluster, needed)
+        cursors.check_readable(self.cluster, cursors.oldest_needed(self._state.tail.ledger, partitions, self.plan.join))
 
     def _check_unchanged(self) -> dict[str, Topic]:
         found = self.cluster.topics([*self.plan.consumed, self.plan.model_log])
