@@ -11,6 +11,7 @@ from sklearn import metrics
 
 from bayesd.config.schema import Decision
 from bayesd.engine import quality
+from bayesd.model.coded import Coded
 from bayesd.reports.scorecard import Scorecard
 from tests.support.generated import FEATURES, events
 from tests.support.offline import bayesd
@@ -122,7 +123,7 @@ def test_the_scorecard_agrees_with_scikit_learn():
     for at in np.array_split(np.arange(2000), 7):
         card.add(
             quality.Tested(
-                ["no", "yes"], np.array([1 - chances[at], chances[at]]), ["no", "yes"], actual[at].astype(int)
+                ["no", "yes"], np.array([1 - chances[at], chances[at]]), Coded(["no", "yes"], actual[at].astype(int))
             )
         )
     figures = card.figures(Decision(costs={"yes": {"no": 9}}))

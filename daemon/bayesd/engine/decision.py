@@ -1,16 +1,14 @@
 import numpy as np
 
 from bayesd.config.schema import Decision
-from bayesd.model.arrays import Ints, Objects, objects
+from bayesd.model.arrays import Floats, Ints
 from bayesd.model.classifier import Scores
+from bayesd.model.coded import Coded
 
-TOO_FEW_CLASSES = "too_few_classes"
-NO_KNOWN_FEATURE = "no_known_feature"
-BELOW_MIN_PROBABILITY = "below_min_probability"
-ABSTENTIONS = (TOO_FEW_CLASSES, NO_KNOWN_FEATURE, BELOW_MIN_PROBABILITY)
+ABSTENTIONS = ("too_few_classes", "no_known_feature", "below_min_probability")  # the first that applies is given
 
 
-def choose(classes: list[str], probabilities: np.ndarray, decision: Decision) -> Ints:
+def choose(classes: list[str], probabilities: Floats, decision: Decision) -> Ints:
     """Each event's class, by the threshold or the least expected cost, or else the most probable."""
     if decision.costs:
         return np.asarray((cost_matrix(classes, decision).T @ probabilities).argmin(axis=0))
@@ -22,7 +20,7 @@ def choose(classes: list[str], probabilities: np.ndarray, decision: Decision) ->
     return np.asarray(merits.argmax(axis=0))
 
 
-def cost_matrix(classes: list[str], decision: Decision) -> np.ndarray:
+def cost_matrix(classes: list[str], decision: Decision) -> Floats:
     """[actual, predicted]. A mistake that the config doesn't price costs 1."""
     costs = 1 - np.eye(len(classes))
     for actual, row in decision.costs.items():
@@ -32,17 +30,22 @@ def cost_matrix(classes: list[str], decision: Decision) -> np.ndarray:
     return costs
 
 
-def decide(scores: Scores, decision: Decision) -> tuple[Ints, Objects, Objects]:
+def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
     """Each event's chosen class, its label or None, and the reason for a None."""
-    size = len(scores.known)
-    reasons = np.empty(size, object)
-    if len(scores.classes) < 2:
-        reasons[:] = TOO_FEW_CLASSES
-        return np.zeros(size, np.int64), np.empty(size, object), reasons
-    chosen = choose(scores.classes, scores.probabilities, decision)
-    if decision.min_probability:
-        reasons[scores.probabilities[chosen, np.arange(size)] < decision.min_probability] = BELOW_MIN_PROBABILITY
-    reasons[~scores.known] = NO_KNOWN_FEATURE
-    labels = objects(scores.classes).take(chosen)
-    labels[reasons.astype(bool)] = None
-    return chosen, labels, reasons
+    events = np.arange(len(scores.known))
+    too_few = np.full(len(events), len(scores.classes) < 2)
+    chosen, unsure = np.zeros_like(events), too_few
+    if len(scores.classes) > 1:
+        chosen = choose(scores.classes, scores.probabilities, decision)
+        if decision.min_probability:
+            unsure = scores.probabilities[chosen, events] < decision.min_probability
+    reasons = np.where(too_few, 1, np.where(scores.known, 3 * unsure, 2))
+    labels = np.where(reasons, 0, chosen + 1)
+    return chosen, Coded.picked([None, *scores.classes], labels), Coded.picked([None, *ABSTENTIONS], reasons)
+
+
+def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
+    """Each event's `top` classes and their probabilities, as [event, rank], the most probable first."""
+    by_event = np.ascontiguousarray(probabilities.T)
+    ranking = (-by_event).argsort(axis=1)[:, :top]
+    return ranking, np.take_along_axis(by_event, ranking, axis=1)

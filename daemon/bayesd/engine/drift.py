@@ -13,8 +13,10 @@ from scipy.special import chdtri
 
 from bayesd.engine.quality import Tested
 from bayesd.events.events import Events
-from bayesd.model.arrays import Column, Floats
+from bayesd.model.arrays import Floats
 from bayesd.model.classifier import Classifier, Scores
+from bayesd.model.coded import concatenate
+from bayesd.model.features.base import Values
 from bayesd.model.hashing import hash_strings
 
 WINDOW = 500
@@ -63,14 +65,14 @@ class DriftMonitor:
         predicted = np.full(min(len(events), WINDOW), None)
         if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:
             predicted = np.array(scores.classes, object).take(scores.probabilities[:, -WINDOW:].argmax(axis=0))
-        columns: dict[Any, Column] = {"predicted": predicted}
+        columns: dict[Any, Values] = {"predicted": predicted}
         for name, column in events.features.items():
             evidence = scores.evidence.get(name)
             columns["value", name] = column[-WINDOW:]
             columns["unknown", name] = evidence.unknown_share[-WINDOW:] if evidence else np.full(len(predicted), np.nan)
         self._events.add(columns)
 
-    def _test_events(self, columns: dict[Any, Column]) -> None:
+    def _test_events(self, columns: dict[Any, Values]) -> None:
         self.signals["predictions", ""].extend(hash_strings(list(filter(None, columns["predicted"]))).astype(float))
         for name, feature in self._features.items():
             values = feature.gauge(columns["value", name])
@@ -82,17 +84,17 @@ class DriftMonitor:
 class _Buffer:
     """Gathers a trickle's columns until they are worth a test."""
 
-    def __init__(self, test: Callable[[dict[Any, Column]], None]) -> None:
+    def __init__(self, test: Callable[[dict[Any, Values]], None]) -> None:
         self._test = test
-        self._parts: list[dict[Any, Column]] = []
+        self._parts: list[dict[Any, Values]] = []
         self._size = 0
 
-    def add(self, columns: dict[Any, Column]) -> None:
+    def add(self, columns: dict[Any, Values]) -> None:
         self._parts.append(columns)
         self._size += len(next(iter(columns.values())))
         if self._size >= TEST_EVERY:
             parts, self._parts, self._size = self._parts, [], 0
-            self._test({name: np.concatenate([part[name] for part in parts]) for name in columns})
+            self._test({name: concatenate([part[name] for part in parts]) for name in columns})
 
 
 def _differ(before: Floats, recent: Floats) -> bool:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesd.config.schema import Config
-from bayesd.engine.decision import decide
+from bayesd.engine.decision import decide, rank
 from bayesd.engine.drift import DriftMonitor
 from bayesd.engine.explain import explain
 from bayesd.engine.order import HeldAside, LabelOrder
 from bayesd.engine.quality import Tested
 from bayesd.engine.trainer import TRUST_SAMPLE, Trainer
-from bayesd.events.encode import Predictions, most_probable
+from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
 from bayesd.model.arrays import Ints
@@ -49,10 +49,10 @@ class Engine:
     def admit(self, model: Model, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
         """Refuses labels that would pass `model.max_classes`."""
         has_room = self.class_guard(model)
-        refused = {label for label in events.label_counts() if not has_room(label)}
+        refused = {label for label in events.labels.counts() if not has_room(label)}
         if not refused:
             return events, []
-        kept = np.array([label not in refused for label in events.labels])
+        kept = np.array([label not in refused for label in events.labels.tolist()])
         return events.take(kept.nonzero()[0]), [self.refusal(messages[row]) for row in events.rows[~kept].tolist()]
 
     def class_guard(self, model: Model) -> Callable[[str], bool]:
@@ -80,7 +80,7 @@ class Engine:
         # Default labels come in bursts of one class by design. They balance out if none is left out.
         in_bursts = joined and bool(self.config.labels and self.config.labels.default)
         teach_trust = in_bursts or (
-            self.config.model.weighted and len(labeled) > 0 and self._order.is_mixed(model, events.take(labeled))
+            self.config.model.weighted and len(labeled) > 0 and self._order.is_mixed(model, events.labels[labeled])
         )
         stops = _own_label_stops(events)
         view, deltas, merged, start = model, list[Delta](), 0, 0
@@ -137,8 +137,8 @@ class Engine:
         chosen, labels, reasons = decide(scores, self.config.decision)
         output = self.config.output
         explanations = explain(scores, chosen, output.explain) if output.explain else None
-        listed = most_probable(scores.classes, scores.probabilities, output.top)
-        return Predictions(events, labels, reasons, listed, explanations)
+        ranking, chances = rank(scores.probabilities, output.top)
+        return Predictions(events, labels, reasons, scores.classes, ranking, chances, explanations)
 
 
 def _own_label_stops(events: Events) -> Ints:

@@ -7,6 +7,7 @@ but from a sample of every class, held aside.
 import numpy as np
 
 from bayesd.events.events import Events
+from bayesd.model.coded import Coded
 from bayesd.model.model import Model
 
 ORDER_MEMORY = 200
@@ -27,10 +28,10 @@ class LabelOrder:
         self._returns = 0
         self._met: set[str] = set()
 
-    def is_mixed(self, model: Model, events: Events) -> bool:
-        counts, labels, positions = events.label_counts(), events.labels, events.classes[1]
-        changes = np.count_nonzero(positions[1:] != positions[:-1]) + (labels[0] != self._last)
-        self._last = labels[-1]
+    def is_mixed(self, model: Model, labels: Coded) -> bool:
+        counts, codes = labels.counts(), labels.codes
+        changes = np.count_nonzero(codes[1:] != codes[:-1]) + (labels.distinct[codes[0]] != self._last)
+        self._last = labels.distinct[codes[-1]]
         if self._returns < FIRST_RETURNS:
             self._returns += changes - len(counts.keys() - self._met)
             self._met.update(counts)
@@ -68,7 +69,7 @@ class HeldAside:
         self.seen += len(labeled)
         events = self._events.followed_by(labeled) if self._events else labeled
         draws = np.append(self._draws, self._random.random(len(labeled)))
-        names, classes = np.unique(events.labels, return_inverse=True)
+        names, classes = events.labels.distinct, events.labels.codes
         order = np.lexsort((draws, classes))
         rank = np.arange(len(order)) - classes[order].searchsorted(classes[order])
         kept = np.sort(order[(rank < max(size // len(names), 1)) & (draws[order] < HELD_ASIDE)])

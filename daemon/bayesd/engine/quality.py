@@ -4,7 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Floats, Ints, encode_names, objects
+from bayesd.model.arrays import Flags, Floats, Ints
+from bayesd.model.coded import Coded
 
 LEAST_PROBABILITY = 1e-15  # what a class that the model hadn't met is charged: 34.5 nats
 CALIBRATION_BINS = 10
@@ -16,8 +17,7 @@ class Tested:
 
     classes: list[str]
     probabilities: Floats  # [class, event]
-    labels: list[str]  # distinct
-    label_positions: Ints  # each event's, among those
+    labels: Coded
 
     @classmethod
     def from_published(cls, published: list[dict[str, float]], labels: list[str], known: list[str]) -> Self:
@@ -30,13 +30,13 @@ class Tested:
         left = np.maximum(1 - np.bincount(events, chances, len(published)), 0) * (sizes > 0)
         probabilities = np.tile(left / np.maximum(len(classes) - sizes, 1), (len(classes), 1))
         probabilities[[place[name] for listed in published for name in listed], events] = chances
-        return cls(classes, probabilities, *encode_names(objects(labels)))
+        return cls(classes, probabilities, Coded.of(labels))
 
     @cached_property
     def actual(self) -> Ints:
         """Each label's place in `classes`, or -1."""
         place = dict(zip(self.classes, range(len(self.classes))))
-        return np.array([place.get(label, -1) for label in self.labels], np.int64).take(self.label_positions)
+        return np.array([place.get(label, -1) for label in self.labels.distinct], np.int64).take(self.labels.codes)
 
     @cached_property
     def confidence(self) -> Floats:
@@ -46,7 +46,7 @@ class Tested:
     def predicted(self) -> Ints:
         """The most probable class, or -1 where none was given."""
         if not self.classes:
-            return np.full(len(self.label_positions), -1)
+            return np.full(len(self.labels), -1)
         return np.where(self.confidence > 0, self.probabilities.argmax(axis=0), -1)
 
     @cached_property
@@ -56,7 +56,7 @@ class Tested:
 
     @cached_property
     def losses(self) -> Floats:
-        given = np.zeros(len(self.label_positions))
+        given = np.zeros(len(self.labels))
         met = (self.actual >= 0).nonzero()[0]
         given[met] = self.probabilities[self.actual[met], met]
         return np.abs(np.log(np.maximum(given, LEAST_PROBABILITY)))

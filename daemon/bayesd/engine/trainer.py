@@ -32,8 +32,8 @@ class Trainer:
         classifier = self._classifier
         observed = classifier.observe(events.features)
         scores = classifier.score(model, observed, len(events))
-        tested = Tested(scores.classes, scores.probabilities, *events.classes)
-        delta = classifier.summarise(model, observed, events.classes, events.weights, events.times)
+        tested = Tested(scores.classes, scores.probabilities, events.labels)
+        delta = classifier.summarise(model, observed, events.labels, events.weights, events.times)
         self._weight_sum += float(events.weights.sum())
         self._weighed += len(events)
         if teach_trust and classifier.settings.weighted:
@@ -43,7 +43,7 @@ class Trainer:
     def undo(self, model: Model, events: Events) -> Delta:
         """Takes learned events back. The trust that they taught stays."""
         observed = self._classifier.observe(events.features)
-        return self._classifier.summarise(model, observed, events.classes, events.weights, events.times, undo=True)
+        return self._classifier.summarise(model, observed, events.labels, events.weights, events.times, undo=True)
 
     def rehearse(self, model: Model, learned: Events, worth: float) -> Trust | None:
         """Trust from scratch, from a sample that `model`, which is changed, has learned already.
@@ -54,7 +54,7 @@ class Trainer:
         model.merge(self.undo(model, learned))
         classifier = self._classifier
         scores = classifier.score(model, classifier.observe(learned.features), len(learned))
-        actual = Tested(scores.classes, scores.probabilities, *learned.classes).actual
+        actual = Tested(scores.classes, scores.probabilities, learned.labels).actual
         rows = (scores.known & (actual >= 0) & (learned.weights > 0)).nonzero()[0]
         sampled = np.bincount(actual[rows], learned.weights[rows], len(scores.classes))
         shares = np.array([held[name] for name in scores.classes]) / sum(held.values())

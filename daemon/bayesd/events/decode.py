@@ -11,7 +11,8 @@ from bayesd.events.documents import Unframe, dig
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
 from bayesd.model.arrays import Floats, Objects, objects
-from bayesd.model.values import Misfits, read_each, read_names, read_numbers, read_time
+from bayesd.model.coded import Coded
+from bayesd.model.values import Misfits, read_coded, read_each, read_names, read_numbers, read_time
 
 LONGEST_LABEL = 200
 LONGEST_ID = 1000
@@ -43,9 +44,10 @@ class EventDecoder:
         paths = [fields.root] if fields.root else self._wanted
         keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
         kinds: dict[str, str | None] = dict.fromkeys(keys)
-        for name, path in self._paths.items():
+        read_as = {path: config.features[name].kind for name, path in self._paths.items()} | {fields.label: "category"}
+        for path, kind in read_as.items():
             if not fields.root and "." not in path and keys.count(path) == 1:
-                kinds[path] = config.features[name].kind
+                kinds[path] = kind
         self._reader = ColumnReader(kinds, msgspec.UNSET if fields.root else None)
 
     def decode(self, messages: Messages, now: float) -> Decoded:
@@ -75,8 +77,9 @@ class EventDecoder:
         )
         if fields.time:
             events.times = self._believable(read(fields.time, _read_times), messages, now)
-        for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
-            events.ids[row] = messages[row].origin
+        if not all(events.ids):
+            for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
+                events.ids[row] = messages[row].origin
         if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
             for row in (~events.labeled).nonzero()[0].tolist():
                 if topics[row] in self._training and row not in skipped:
@@ -138,12 +141,9 @@ def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
     return _short_names(values, LONGEST_ID, misfits)
 
 
-def read_labels(values: Sequence[Any], misfits: Misfits) -> Objects:
-    if values.count(None) == len(values):
-        return np.empty(len(values), object)
-    labels = _short_names(values, LONGEST_LABEL, misfits)
-    labels[~labels.astype(bool)] = None
-    return labels
+def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
+    labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
+    return labels.renamed([label or None for label in labels.distinct])
 
 
 def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:

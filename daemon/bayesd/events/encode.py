@@ -1,3 +1,6 @@
+"""Predictions as JSON. msgspec encodes each value; a class's name is encoded once, not once for each event."""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -6,52 +9,64 @@ import msgspec
 import numpy as np
 
 from bayesd.events.events import Events
-from bayesd.model.arrays import Floats, Objects, objects
+from bayesd.model.arrays import Floats, Ints, Objects, objects
+from bayesd.model.coded import Coded
+
+CHANCES_AT_ONCE = 4000  # so that the pieces stay in the CPU's cache
 
 
-class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    id: str
-    label: str | None
-    probabilities: dict[str, float]
+@dataclass
+class Predictions:
+    events: Events
+    labels: Coded  # None for an abstention
+    reasons: Coded  # for an abstention
+    classes: list[str]
+    ranking: Ints  # [event, rank], the most probable class first
+    chances: Floats  # [event, rank]
+    explanations: list[dict[str, Any] | None] | None
+
+    def listed(self) -> Iterable[dict[str, float]]:
+        return map(dict, map(zip, objects(self.classes).take(self.ranking).tolist(), self.chances.tolist()))
+
+
+class Ending(msgspec.Struct, omit_defaults=True, gc=False):
+    """What follows `id`, `label` and `probabilities`."""
+
     model_version: int
     reason: str | None = None
     explanation: dict[str, Any] | None = None
     event: dict[str, Any] | None = None
 
 
-@dataclass
-class Predictions:
-    events: Events
-    labels: Objects  # None for an abstention
-    reasons: Objects  # for an abstention
-    probabilities: list[dict[str, float]]
-    explanations: list[dict[str, Any] | None] | None
-
-
-def most_probable(classes: list[str], probabilities: Floats, top: int) -> list[dict[str, float]]:
-    """For each event, its `top` classes, the most probable first."""
-    if len(classes) == 2 and top > 1:
-        a, b = classes
-        return [{a: p, b: q} if p >= q else {b: q, a: p} for p, q in zip(*probabilities.tolist())]
-    by_event = np.ascontiguousarray(probabilities.T)
-    order = (-by_event).argsort(axis=1)[:, :top]
-    names, chances = objects(classes).take(order), np.take_along_axis(by_event, order, axis=1)
-    return list(map(dict, map(zip, names.tolist(), chances.tolist())))
-
-
 def encode_predictions(predictions: Predictions, version: int) -> list[bytes]:
-    included = predictions.events.included
-    records = map(
-        Prediction,
-        predictions.events.ids.tolist(),
-        predictions.labels.tolist(),
-        predictions.probabilities,
-        repeat(version),
-        predictions.reasons.tolist(),
-        predictions.explanations or repeat(None),
-        [dict(zip(included, values)) for values in zip(*included.values())] or repeat(None),
-    )
-    return list(map(_encoder.encode, records))
+    ids, listed = predictions.events.ids, predictions.ranking.shape[1]
+    labels = _pieces(b',"label":%b,"probabilities":{', predictions.labels.distinct).take(predictions.labels.codes)
+    first_name, later_name = _pieces(b"%b:", predictions.classes), _pieces(b",%b:", predictions.classes)
+    endings = _endings(predictions, version)
+    encoded: list[bytes] = []
+    for start in range(0, len(ids), size := CHANCES_AT_ONCE // (listed + 1) + 1):
+        rows = slice(start, start + size)
+        chances = _encode(predictions.chances[rows].ravel().tolist())[1:-1].split(b",")
+        columns = [repeat(b'{"id":'), map(_encode, ids[rows].tolist()), labels[rows].tolist()]
+        for rank, classes in enumerate(predictions.ranking[rows].T):
+            columns += (later_name if rank else first_name).take(classes).tolist(), chances[rank::listed]
+        encoded += map(b"".join, zip(*columns, endings[rows].tolist()))
+    return encoded
 
 
-_encoder = msgspec.json.Encoder()
+def _endings(predictions: Predictions, version: int) -> Objects:
+    def ending(*fields: Any) -> bytes:
+        return b"}," + _encode(Ending(version, *fields))[1:]
+
+    reasons, included = predictions.reasons, predictions.events.included
+    if not included and not predictions.explanations:
+        return objects(list(map(ending, reasons.distinct))).take(reasons.codes)
+    events = [dict(zip(included, values)) for values in zip(*included.values())] or repeat(None)
+    return np.fromiter(map(ending, reasons.tolist(), predictions.explanations or repeat(None), events), object)
+
+
+def _pieces(template: bytes, values: list[Any]) -> Objects:
+    return objects([template % _encode(value) for value in values])
+
+
+_encode = msgspec.json.Encoder().encode

@@ -30,7 +30,7 @@ def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unfra
     bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
     whole = [messages[row] for row in range(len(messages))]
     given = [dig(body, fields.label, dig(body, "label", UNSET)) for body in bodies]
-    labels = read_labels([None if label is UNSET else label for label in given], misfits)
+    labels = read_labels([None if label is UNSET else label for label in given], misfits).tolist()
     ids = read_ids([dig(body, fields.id, dig(body, "id")) for body in bodies], misfits)
     if fields.id == KEY or fields.id.startswith(HEADER):
         for row in (~ids.astype(bool)).nonzero()[0].tolist():

@@ -1,7 +1,5 @@
 """Array types and helpers. Scores are laid out [class, event], so that numpy's inner loops are long."""
 
-from collections import defaultdict
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -55,13 +53,6 @@ def _factorize_by_hash(codes: Ints) -> tuple[Ints, Ints]:
     positions = table.take(slots)
     positions[lost] = ranks[len(used) :]
     return distinct, positions
-
-
-def encode_names(names: Objects) -> tuple[list[Any], Ints]:
-    """The distinct names as first met, and each one's position among them."""
-    positions: defaultdict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(positions.__getitem__, names.tolist()), np.int64, len(names))
-    return list(positions), codes
 
 
 def sum_by(groups: Column, values: Floats, size: int) -> Floats:

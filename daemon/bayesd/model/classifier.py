@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesd.errors import UserError
-from bayesd.model.arrays import Column, Flags, Floats, Ints, softmax, sum_by
+from bayesd.model.arrays import Flags, Floats, Ints, softmax, sum_by
+from bayesd.model.coded import Coded
 from bayesd.model.counts import Counts
 from bayesd.model.delta import Delta, Slot
-from bayesd.model.features.base import Evidence, Feature, Learned, Observed
+from bayesd.model.features.base import Evidence, Feature, Learned, Observed, Values
 from bayesd.model.model import Model
 from bayesd.model.moments import Moments
 from bayesd.model.observations import Bag, Labeled
@@ -94,7 +95,7 @@ class Classifier:
             self._solved = model.trust, model.trust.weights(self.initial_trust)
         return self._solved[1]
 
-    def observe(self, columns: Mapping[str, Column]) -> dict[str, Observed]:
+    def observe(self, columns: Mapping[str, Values]) -> dict[str, Observed]:
         return {name: feature.observe(columns[name], self.settings) for name, feature in self.features.items()}
 
     def score(self, model: Model, observed: dict[str, Observed], size: int) -> Scores:
@@ -112,13 +113,13 @@ class Classifier:
         self,
         model: Model,
         observed: dict[str, Observed],
-        labels: tuple[list[str], Ints],
+        labels: Coded,
         weights: Floats,
         times: Floats,
         undo: bool = False,
     ) -> Delta:
         """The delta that teaches these events to `model`, in their order."""
-        classes, positions = labels
+        classes, positions = labels.distinct, labels.codes
         newest, half_life = float(times.max()), self.settings.half_life
         if half_life and half_life.unit == "seconds":
             weights = weights * 0.5 ** ((newest - times) / half_life.length)

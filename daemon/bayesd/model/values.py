@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.model.arrays import Floats, Objects, objects
+from bayesd.model.coded import Coded
 
 LARGEST_NUMBER = 1e30
 LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
@@ -68,6 +69,19 @@ def read_names(values: Sequence[Any], misfits: Misfits) -> Objects:
     if types <= NAME_TYPES:
         return objects(values)
     return objects(list(map(str, values))) if types == {int} else read_each(values, read_name, misfits)
+
+
+def read_coded(
+    values: Sequence[Any] | Coded, read: Callable[[Sequence[Any], Misfits], Objects], misfits: Misfits
+) -> Coded:
+    """Of a column that is coded already, each distinct value is read once."""
+    if not isinstance(values, Coded):
+        return Coded.of(read(values, misfits).tolist())
+    by_code: Misfits = {}
+    column = values.renamed(read(values.distinct, by_code).tolist())
+    if by_code:
+        misfits.update({row: by_code[code] for row, code in enumerate(values.codes.tolist()) if code in by_code})
+    return column
 
 
 def read_numbers(values: Sequence[Any], misfits: Misfits) -> Floats:

@@ -77,6 +77,6 @@ class Delayed:
             self._run.feed(due.events, due.messages)
         classifier = self._run.engine.classifier
         scores = classifier.score(self._run.model, classifier.observe(events.features), len(events))
-        self.scorecard.add(Tested(scores.classes, scores.probabilities, *events.classes))
+        self.scorecard.add(Tested(scores.classes, scores.probabilities, events.labels))
         self._clock = max(start, float(events.times.max())) if timed else start + len(events)
         self._waiting.append((self._clock + self.delay.length, Stretch(stretch.messages, events, [], [])))

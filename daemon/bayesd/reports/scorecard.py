@@ -28,9 +28,9 @@ class Scorecard:
     def add(self, tested: Tested) -> None:
         places, actual = (
             np.array([self._classes.setdefault(name, len(self._classes)) for name in names], np.int64)
-            for names in (tested.classes, tested.labels)
+            for names in (tested.classes, tested.labels.distinct)
         )
-        actual = actual.take(tested.label_positions)
+        actual = actual.take(tested.labels.codes)
         self._outcomes.append((actual, np.append(places, -1)[tested.predicted], tested.confidence, tested.losses))
         if self._steps % self._stride == 0:
             self._sample.append((places, tested.probabilities, actual))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -78,7 +77,7 @@ class Pipeline:
         work.events, work.sampled_timestamps = len(messages), sample(messages).timestamps()
         work.deltas += filter(None, [outcome.delta])
         work.tested += outcome.tested
-        work.learned.update(events.label_counts())
+        work.learned.update(events.labels.counts())
         for predictions in outcome.predictions:
             self._publish(work, predictions, messages, ledger.version, outbox)
         if self._plan.labels and len(events):
@@ -103,9 +102,9 @@ class Pipeline:
         send, refused = outbox.predictions(encode_predictions(predictions, version), sources, ids)
         work.sends.append(send)
         work.rejects += refused.values()
-        labels: Any = Counter(
-            (np.delete(predictions.labels, list(refused)) if refused else predictions.labels).tolist()
-        )
-        if labels.pop(None, 0):
-            work.abstained.update(filter(None, np.delete(predictions.reasons, list(refused)).tolist()))
-        work.predicted.update(labels)
+        labels, reasons = predictions.labels, predictions.reasons
+        if refused:
+            sent = np.delete(np.arange(len(rows)), list(refused))
+            labels, reasons = labels[sent], reasons[sent]
+        work.predicted.update(labels.counts())
+        work.abstained.update(reasons.counts())

@@ -31,7 +31,7 @@ class QualityMetrics:
             counts = np.bincount(places[places >= 0], minlength=len(tested.classes))
             return dict(zip(objects(tested.classes)[counts > 0].tolist(), counts[counts > 0].tolist()))
 
-        self._make.add_by_class(self._actual, dict(zip(tested.labels, np.bincount(tested.label_positions).tolist())))
+        self._make.add_by_class(self._actual, tested.labels.counts())
         self._make.add_by_class(self._predicted, by_name(tested.predicted))
         self._make.add_by_class(self._correct, by_name(tested.predicted[tested.correct]))
         self._loss.inc(float(tested.losses.sum()))

@@ -21,7 +21,7 @@ from bayesd.engine.quality import Tested
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import Reject
-from bayesd.model.arrays import objects
+from bayesd.model.coded import Coded
 from bayesd.model.delta import Delta
 from bayesd.model.model import Model
 
@@ -182,7 +182,7 @@ class Matcher:
             self._joined.notes.setdefault(store, []).extend(states.values())
 
     def _events(self, rows: list[tuple[str, Pending]]) -> Events:
-        labels = objects([label for label, _ in rows])
+        labels = Coded.of([label for label, _ in rows])
         features = {
             name: feature.read([pending.features.get(name) for _, pending in rows], {})
             for name, feature in self._engine.config.features.items()

@@ -88,7 +88,7 @@ def bundle_events(
     events: Events, predictions: list[Predictions], arrived: Floats, stamp: Stamp, partitions: int
 ) -> Iterator[tuple[int, EventBundle]]:
     published = np.empty(len(events), object)
-    published[~events.labeled] = np.fromiter((listed for part in predictions for listed in part.probabilities), object)
+    published[~events.labeled] = np.fromiter((listed for part in predictions for listed in part.listed()), object)
     values = zip(*(column.tolist() for column in events.features.values()))
     features = map(dict, map(zip, repeat(list(events.features)), values))
     rows = map(Pending, events.times.tolist(), events.weights.tolist(), arrived.tolist(), features, published.tolist())

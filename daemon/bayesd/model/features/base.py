@@ -16,6 +16,8 @@ from bayesd.model.values import Misfits
 
 LEAST_SMOOTHING = 1e-3
 
+Values = Any  # one feature's column for a batch: an array, or `Coded`, as its kind reads it
+
 
 @dataclass
 class Learned:
@@ -94,11 +96,11 @@ class Feature(Section):
         """What is counted. Statistics of one basis can't be continued under another."""
 
     @abstractmethod
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
+    def read(self, values: Sequence[Any], misfits: Misfits) -> Values:
         """Decoded JSON values to a column, which holds NaN or None where the feature is missing."""
 
     @abstractmethod
-    def observe(self, column: Column, settings: ModelSettings) -> Observed: ...
+    def observe(self, column: Values, settings: ModelSettings) -> Observed: ...
 
     @abstractmethod
     def sources(self, settings: ModelSettings) -> dict[str, float]:
@@ -112,5 +114,5 @@ class Feature(Section):
         """For each class, the figures that show its distribution."""
 
     @abstractmethod
-    def gauge(self, column: Column) -> Floats:
+    def gauge(self, column: Values) -> Floats:
         """One number for each event whose distribution moves when the feature's does; NaN where missing."""

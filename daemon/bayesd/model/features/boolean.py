@@ -2,9 +2,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from bayesd.errors import Misfit
-from bayesd.model.arrays import Column, objects
+from bayesd.model.arrays import Objects, objects
+from bayesd.model.coded import Coded
 from bayesd.model.features.category import Choice
-from bayesd.model.values import Misfits, read_each, read_name
+from bayesd.model.values import Misfits, read_coded, read_each, read_name
 
 SPELLINGS: dict[object, str | None] = {
     **dict.fromkeys([True, "true", "t", "yes", "y", "1", "1.0"], "true"),
@@ -20,6 +21,13 @@ def read_boolean(value: object) -> str | None:
     return SPELLINGS[spelling]
 
 
+def _read_booleans(values: Sequence[Any], misfits: Misfits) -> Objects:
+    try:
+        return objects(list(map(SPELLINGS.__getitem__, values)))
+    except (KeyError, TypeError):
+        return read_each(values, read_boolean, misfits)
+
+
 class Boolean(Choice):
     kind: Literal["boolean"]
 
@@ -27,8 +35,5 @@ class Boolean(Choice):
     def basis(self) -> str:
         return "boolean"
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
-        try:
-            return objects(list(map(SPELLINGS.__getitem__, values)))
-        except (KeyError, TypeError):
-            return read_each(values, read_boolean, misfits)
+    def read(self, values: Sequence[Any], misfits: Misfits) -> Coded:
+        return read_coded(values, _read_booleans, misfits)

@@ -4,12 +4,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from bayesd.model.arrays import TINY, Column, Floats, encode_names
+from bayesd.model.arrays import TINY, Floats
+from bayesd.model.coded import Coded
 from bayesd.model.features.base import Evidence, Feature, Learned, Observed
 from bayesd.model.hashing import hash_strings
 from bayesd.model.observations import Bag
 from bayesd.model.settings import ModelSettings
-from bayesd.model.values import Misfits, read_names
+from bayesd.model.values import Misfits, read_coded, read_names
 
 PSEUDO_COUNT = 0.25
 VALUES_DESCRIBED = 8
@@ -22,7 +23,7 @@ class Choice(Feature):
     def limit(self) -> int:
         return 2
 
-    def observe(self, column: Column, settings: ModelSettings) -> Observed:
+    def observe(self, column: Coded, settings: ModelSettings) -> Observed:
         return Observed({"values": self._bag(column)})
 
     def sources(self, settings: ModelSettings) -> dict[str, float]:
@@ -49,12 +50,12 @@ class Choice(Feature):
             for row in shares
         ]
 
-    def gauge(self, column: Column) -> Floats:
+    def gauge(self, column: Coded) -> Floats:
         bag = self._bag(column)
         return np.where(bag.present, bag.pick(bag.keys.astype(np.float64)), np.nan)
 
-    def _bag(self, column: Column) -> Bag:
-        names, ids = encode_names(column)
+    def _bag(self, column: Coded) -> Bag:
+        names, ids = column.distinct, column.codes
         if not all(names):  # None and "" are missing
             real = np.array(list(map(bool, names)))
             names, ids = list(filter(None, names)), np.where(real, real.cumsum() - 1, -1).take(ids)
@@ -76,5 +77,5 @@ class Category(Choice):
     def limit(self) -> int:
         return self.max_terms
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
-        return read_names(values, misfits)
+    def read(self, values: Sequence[Any], misfits: Misfits) -> Coded:
+        return read_coded(values, read_names, misfits)

@@ -1,0 +1,77 @@
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from bayesd.model.arrays import Flags, Ints, factorize, objects
+
+
+@dataclass
+class Coded:
+    """A column whose values repeat, each held once: event i has `distinct[codes[i]]`."""
+
+    distinct: list[Any]  # each is some event's
+    codes: Ints
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "Coded":
+        coder = Coder()
+        codes = coder.code(values)
+        return cls(coder.distinct(), codes)
+
+    @classmethod
+    def picked(cls, choices: list[Any], codes: Ints) -> "Coded":
+        """From distinct choices, not all of which need be used."""
+        used, codes = factorize(codes)
+        return cls(choices if len(used) == len(choices) else [choices[code] for code in used.tolist()], codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Ints) -> "Coded":
+        return Coded.picked(self.distinct, self.codes[rows])
+
+    def tolist(self) -> list[Any]:
+        values: list[Any] = objects(self.distinct).take(self.codes).tolist()
+        return values
+
+    def renamed(self, values: Sequence[Any]) -> "Coded":
+        """With `values` in place of the distinct ones. Equal ones become one."""
+        merged = Coded.of(values)
+        return Coded(merged.distinct, self.codes if len(merged.distinct) == len(values) else merged.codes[self.codes])
+
+    def present(self) -> Flags:
+        """None and the empty string are missing."""
+        return np.array(list(map(bool, self.distinct)), bool).take(self.codes)
+
+    def counts(self) -> dict[str, int]:
+        """Of the values that are present."""
+        return {value: size for value, size in zip(self.distinct, np.bincount(self.codes).tolist()) if value}
+
+
+class Coder:
+    """Numbers values in the order that they are first met."""
+
+    def __init__(self) -> None:
+        self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def code(self, values: Sequence[Any]) -> Ints:
+        # struct turns Python numbers into an array several times faster than numpy does.
+        return np.frombuffer(struct.pack(f"{len(values)}q", *map(self._codes.__getitem__, values)), np.int64)
+
+    def distinct(self) -> list[Any]:
+        return list(self._codes)
+
+
+def concatenate(columns: Sequence[Any]) -> Any:
+    """Of arrays, or of coded columns."""
+    if not isinstance(columns[0], Coded):
+        return np.concatenate(columns)
+    starts = np.cumsum([0, *(len(column.distinct) for column in columns)])
+    distinct = list(chain.from_iterable(column.distinct for column in columns))
+    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts)])
+    return Coded(distinct, codes).renamed(distinct)
