@@ -46,6 +46,12 @@ def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
 
 def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
     """Each event's `top` classes and their probabilities, as [event, rank], the most probable first."""
-    by_event = np.ascontiguousarray(probabilities.T)
-    ranking = (-by_event).argsort(axis=1)[:, :top]
-    return ranking, np.take_along_axis(by_event, ranking, axis=1)
+    classes, events = map(np.arange, probabilities.shape)
+    # numpy sorts much faster than it argsorts, so each class's number takes the place of its probability's last bits.
+    last_bits = (1 << len(classes).bit_length()) - 1
+    keys = np.bitwise_or(probabilities.T.view(np.int64), last_bits, order="C")
+    np.subtract(classes, keys, out=keys)
+    keys.sort(axis=1)
+    ranking = keys[:, :top] + last_bits & last_bits
+    # Two that differ only in those bits are tied, and are listed alike.
+    return ranking, np.minimum.accumulate(probabilities[ranking.T, events]).T

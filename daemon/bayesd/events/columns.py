@@ -13,7 +13,8 @@ from bayesd.model.arrays import Floats
 from bayesd.model.coded import Coded, Coder
 from bayesd.model.values import Misfits
 
-VALUES_AT_ONCE = 8000  # so that a stretch's Python objects are freed while they are still in the CPU's cache
+VALUES_AT_ONCE = 25_000  # so that a stretch's Python objects are freed while they are still in the CPU's cache
+EVENTS_AT_ONCE = 800
 # Python takes True for 1, so no column that is coded may hold both.
 USUAL_TYPES: dict[str | None, tuple[Any, Any]] = {
     "number": (float | None, np.nan),
@@ -42,7 +43,7 @@ class ColumnReader:
         check_limits(values, misfits)
         columns = [_Column(kind) for kind in self._kinds.values()]
         empty: set[int] = set()
-        size = VALUES_AT_ONCE // len(columns) + 1
+        size = min(VALUES_AT_ONCE // len(columns) + 1, EVENTS_AT_ONCE)
         for start in range(0, len(values), size):
             rows = range(start, min(start + size, len(values)))
             cells = None if misfits and not misfits.keys().isdisjoint(rows) else self._typed(values[start : rows.stop])
@@ -91,6 +92,6 @@ def _cells(documents: Any) -> list[Any]:
 
 def _floats(values: Sequence[float | None]) -> Floats:
     try:
-        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+        return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
     except struct.error:  # a null
         return np.array(values, np.float64)

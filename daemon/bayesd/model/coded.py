@@ -3,6 +3,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,8 @@ class Coder:
         self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
 
     def code(self, values: Sequence[Any]) -> Ints:
-        # struct turns Python numbers into an array several times faster than numpy does.
-        return np.frombuffer(struct.pack(f"{len(values)}q", *map(self._codes.__getitem__, values)), np.int64)
+        codes = itemgetter(*values)(self._codes) if len(values) > 1 else [self._codes[value] for value in values]
+        return np.frombuffer(struct.Struct(f"{len(codes)}q").pack(*codes), np.int64)  # thrice as fast as np.array
 
     def distinct(self) -> list[Any]:
         return list(self._codes)

@@ -13,7 +13,7 @@ from bayesd.model.keyindex import KeyIndex
 MAX_CELLS = 1 << 25  # 256 MiB of counts in one table, however many classes there are
 KEPT_BY_EVICTION = 0.8
 FADED_AWAY = 2.0**-40
-BYTES_PER_KEY = 33
+BYTES_PER_KEY = 34
 BYTES_PER_NAME = 64
 
 
@@ -71,6 +71,7 @@ class CountTable:
         self._size = 1  # row 0 stays zero and answers for unknown keys
         self._keys = np.zeros(1, np.int64)
         self._names = np.empty(1, object)
+        self._named = np.zeros(1, bool)  # asking the names themselves would touch each string
         self._live = np.zeros(1, bool)
         self._values = np.zeros((1, 0))
         self._totals = np.zeros(0)
@@ -99,6 +100,9 @@ class CountTable:
     def names(self, keys: Ints) -> Column:
         return self._names.take(self._index.find(keys))
 
+    def lacks_name(self, keys: Ints) -> Flags:
+        return ~self._named.take(self._index.find(keys))
+
     def derived(self, name: Hashable, compute: Callable[[], Floats]) -> Floats:
         """Remembers a sum over the whole vocabulary until the table next changes."""
         if name not in self._derived:
@@ -123,7 +127,8 @@ class CountTable:
         if len(counts.keys) > MAX_CELLS // width:
             counts = _commonest(counts, MAX_CELLS // width)
         rows = self._rows_for(counts.keys)
-        self._names[rows.take(counts.named)] = objects(counts.names)
+        named = rows.take(counts.named)
+        self._names[named], self._named[named] = objects(counts.names), True
         rescale = factor * counts.scale / self._scale
         cell_rows, classes, values = (rows.take(counts.rows), positions.take(counts.classes), counts.values * rescale)
         self._about_to_change(cell_rows, classes)
@@ -210,7 +215,7 @@ class CountTable:
             new[: len(old)] = old
             return new
 
-        self._keys, self._names = grown(self._keys), grown(self._names)
+        self._keys, self._names, self._named = grown(self._keys), grown(self._names), grown(self._named)
         self._live, self._values = grown(self._live), grown(self._values)
 
     def _evict(self, width: int = 1) -> None:
@@ -225,7 +230,7 @@ class CountTable:
     def _keep(self, rows: Ints) -> None:
         rows = np.append(0, rows)
         self._keys, self._names, self._values = self._keys[rows], self._names[rows], self._values[rows]
-        self._size = len(rows)
+        self._size, self._named = len(rows), self._named[rows]
         self._live = np.asarray(self._values.any(axis=1))
         self._totals = self._values.sum(axis=0)
         self.distinct = int(self._live.sum())

@@ -56,8 +56,10 @@ class Bag:
     @cached_property
     def presence(self) -> Any:
         """Sparse [event, key] ones."""
-        matrix = self.matrix.tocsc()  # a counting sort, which merges repeats
-        matrix.data[:] = 1.0
+        places = self.rows.astype(np.int32), self.ids.astype(np.int32)
+        flags = sparse.coo_array((np.ones(len(self.ids), bool), places), shape=(len(self.present), len(self.keys)))
+        matrix = flags.tocsc()  # a counting sort, which merges repeats
+        matrix.data = np.ones(matrix.nnz)
         return matrix
 
     def with_only(self, kept: Flags) -> "Bag":
@@ -91,6 +93,6 @@ class Bag:
         values = sum_by(positions, amounts, len(cells))
         having = sum_by(events.labels, events.weights * self.present, events.width)
         named, names = np.zeros(0, np.int64), []
-        if self.spell and len(named := (~table.names(self.keys).astype(bool)).nonzero()[0]):
+        if self.spell and len(named := table.lacks_name(self.keys).nonzero()[0]):
             names = [name[:LONGEST_NAME] for name in self.spell(named)]
         return Counts(self.keys, key_rows, classes, values, having, named, names, self.limit)

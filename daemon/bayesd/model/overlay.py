@@ -36,6 +36,9 @@ class Overlay(CountTable):
         own = super().names(keys)
         return np.where(own.astype(bool), own, self._base.names(keys))
 
+    def lacks_name(self, keys: Ints) -> Flags:
+        return super().lacks_name(keys) & self._base.lacks_name(keys)
+
     def add(self, counts: Counts, positions: Ints, width: int, factor: float) -> None:
         distinct, known = self.distinct, self.holds(counts.keys).sum()
         super().add(counts, positions, width, factor)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesd.model.hashing import Codes, code_points, hash_pairs, hash_spans
 
 CHARACTERS_READ = 1000  # of each text, for character n-grams: longer texts have enough words
 CODE_BITS = 21
+CODES_AT_ONCE = 50_000  # so that the arrays of a stretch of text stay in the CPU's cache
 
 IN_WORD, UNSPACED, MARK, SPACE, UNCLASSIFIED = 1, 2, 4, 8, 128
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -35,22 +37,17 @@ class Texts:
         folded = [text if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
         # ASCII is folded all at once. Its bytes mean the same wherever they are in UTF-8.
         self._joined = "\n".join(["", *folded, ""]).encode().lower().decode()
-        self._codes = code_points(self._joined)
-        self._traits = _traits(self._codes)
         lengths = np.fromiter(map(len, folded), np.int64, len(folded))
         self._bounds = np.append(0, (lengths + 1).cumsum())
 
     @cached_property
     def words(self) -> Tokens:
         """Runs of letters, digits and marks. In scripts without spaces each letter is a word."""
-        traits = self._traits
-        inside = (traits & IN_WORD).view(bool)
-        continues = inside[1:] & inside[:-1]
-        if (unspaced := traits & UNSPACED).any():
-            continues &= ((unspaced[1:] | unspaced[:-1]) == 0) | (traits[1:] & MARK > 0)
-        starts = (inside[1:] > continues).nonzero()[0] + 1
-        ends = (inside[:-1] > continues).nonzero()[0] + 1
-        return Tokens(hash_spans(self._codes, starts, ends), self._rows_at(starts), starts, ends)
+        bounds = self._bounds
+        cuts = bounds[bounds.searchsorted(np.arange(CODES_AT_ONCE, bounds[-1], CODES_AT_ONCE))].tolist()
+        found = [_words(self._joined[first : last + 1], first) for first, last in pairwise([0, *cuts, bounds[-1]])]
+        keys, starts, ends = found[0] if len(found) == 1 else map(np.concatenate, zip(*found))
+        return Tokens(keys, self._rows_at(starts), starts, ends)
 
     def phrases(self, length: int) -> Tokens:
         """Runs of `length` words."""
@@ -65,12 +62,13 @@ class Texts:
 
     def characters(self) -> Tokens:
         """Runs of one to three characters, packed into their keys. Spaces are skipped: writers vary in them."""
-        at = (self._traits & SPACE == 0).nonzero()[0]
+        codes = code_points(self._joined)
+        at = (_traits(codes) & SPACE == 0).nonzero()[0]
         rows = self._rows_at(at)
         if np.diff(self._bounds).max(initial=0) > CHARACTERS_READ:
             early = at - self._bounds.take(rows) <= CHARACTERS_READ
             at, rows = at[early], rows[early]
-        single = self._codes.take(at).astype(np.int64) + 1
+        single = codes.take(at).astype(np.int64) + 1
         double = single[:-1] << CODE_BITS | single[1:]
         triple = double[:-1] << CODE_BITS | single[2:]
         two, three = rows[:-1] == rows[1:], rows[:-2] == rows[2:]
@@ -90,6 +88,19 @@ def word_sized(character_keys: Ints) -> Flags:
     """The n-grams long enough to show that a text is familiar: three letters, or two Hangul or CJK ones."""
     wide_letter = (character_keys & (1 << CODE_BITS) - 1) > 0x3000
     return (character_keys >> 2 * CODE_BITS > 0) | ((character_keys >> CODE_BITS > 0) & wide_letter)
+
+
+def _words(text: str, offset: int) -> tuple[Ints, Ints, Ints]:
+    """The keys, starts and ends of the words in a stretch that begins and ends with a line break."""
+    codes = code_points(text)
+    traits = _traits(codes)
+    inside = (traits & IN_WORD).view(bool)
+    continues = inside[1:] & inside[:-1]
+    if (unspaced := traits & UNSPACED).any():
+        continues &= ((unspaced[1:] | unspaced[:-1]) == 0) | (traits[1:] & MARK > 0)
+    starts = (inside[1:] > continues).nonzero()[0] + 1
+    ends = (inside[:-1] > continues).nonzero()[0] + 1
+    return hash_spans(codes, starts, ends), starts + offset, ends + offset
 
 
 def _traits(codes: Codes) -> NDArray[np.uint8]:

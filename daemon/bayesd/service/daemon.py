@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 REPEAT_WARNING_SECONDS = 30
+SWITCH_SECONDS = 0.0005  # a commit runs beside decoding, and waits this long for the GIL after each request
 YOUNG_OBJECTS = 200_000  # a batch makes many short-lived objects, and hardly any cycles
 
 
@@ -30,6 +32,7 @@ def run_daemon(path: Path, json_logs: bool) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(state, "stop_requested", True))
         signal.signal(signal.SIGHUP, lambda *_: setattr(state, "reload_requested", True))
+        sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()
         gc.set_threshold(YOUNG_OBJECTS)
         listen = state.config.http.listen

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,22 @@ from bayesd.engine.engine import Engine
 from bayesd.engine.join.matcher import Joined
 from bayesd.engine.join.records import JoinRecord, Stamp, bundle_events, bundle_labels, encode_record
 from bayesd.engine.quality import Tested
-from bayesd.events.decode import EventDecoder, arrival_times
+from bayesd.events.decode import Decoded, EventDecoder, arrival_times
 from bayesd.events.documents import Unframe
 from bayesd.events.encode import Predictions, encode_predictions
-from bayesd.events.labels import decode_labels
+from bayesd.events.labels import DecodedLabels, decode_labels
 from bayesd.events.messages import MessageList, Messages, Reject
 from bayesd.model.delta import Delta
 from bayesd.modellog.ledger import Ledger
 from bayesd.service.outbox import Outbox, Send
 from bayesd.service.pacing import sample
+
+
+class Inputs(NamedTuple):
+    event_messages: Messages
+    events: Decoded | None
+    labels: DecodedLabels | None
+    join_records: Messages
 
 
 @dataclass
@@ -59,8 +67,17 @@ class Pipeline:
         self._plan = config.plan()
         self._decoder = EventDecoder(config, self._unframe)
 
-    def split(self, messages: Messages) -> tuple[Messages, Messages, Messages]:
-        """Events, late labels, and records of the join topic."""
+    def decode(self, messages: Messages, now: float) -> Inputs:
+        """Reads no model, so it may run ahead of its turn."""
+        events, labels, joined = self._split(messages)
+        return Inputs(
+            events,
+            self._decoder.decode(events, now) if len(events) else None,
+            decode_labels(labels, self.config.fields, now, self._unframe) if len(labels) else None,
+            joined,
+        )
+
+    def _split(self, messages: Messages) -> tuple[Messages, Messages, Messages]:
         if not self._plan.labels:
             return messages, MessageList([]), MessageList([])
         role = dict.fromkeys(self._plan.consumed, 0) | {self._plan.labels[0]: 1, self._plan.join: 2}
@@ -68,8 +85,10 @@ class Pipeline:
         events, labels, joined = (messages.take((roles == each).nonzero()[0].tolist()) for each in range(3))
         return events, labels, joined
 
-    def read_events(self, work: Work, messages: Messages, ledger: Ledger, outbox: Outbox, now: float) -> None:
-        events, rejects, tombstones = self._decoder.decode(messages, now)
+    def read_events(
+        self, work: Work, messages: Messages, decoded: Decoded, ledger: Ledger, outbox: Outbox, now: float
+    ) -> None:
+        events, rejects, tombstones = decoded
         events, refused = self.engine.admit(ledger.model, events, messages)
         outcome = self.engine.process(ledger.model, events)
         work.rejects += rejects + refused
@@ -86,8 +105,8 @@ class Pipeline:
             for partition, bundle in bundle_events(events, outcome.predictions, arrived, stamp, self._spread(ledger)):
                 work.forward(self._plan.join, partition, bundle)
 
-    def read_labels(self, work: Work, messages: Messages, ledger: Ledger, now: float) -> None:
-        labels, rejects, tombstones = decode_labels(messages, self.config.fields, now, self._unframe)
+    def read_labels(self, work: Work, decoded: DecodedLabels, ledger: Ledger) -> None:
+        labels, rejects, tombstones = decoded
         work.rejects += rejects
         work.tombstones += tombstones
         for partition, bundle in bundle_labels(labels, self._spread(ledger)):

@@ -8,9 +8,10 @@ from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
 from bayesd.modellog.records import Commit, Range
 from bayesd.service.housekeeping import Housekeeping
+from bayesd.service.intake import Batch, Intake
 from bayesd.service.outbox import Outbox
 from bayesd.service.pacing import BatchLimit
-from bayesd.service.pipeline import Work
+from bayesd.service.pipeline import Inputs, Work
 from bayesd.service.session import Session
 from bayesd.service.state import State
 from bayesd.transport.base import MAX_POLL_INTERVAL_MS, Assignment, Offsets, Partition
@@ -18,6 +19,7 @@ from bayesd.transport.base import MAX_POLL_INTERVAL_MS, Assignment, Offsets, Par
 log = logging.getLogger(__name__)
 
 IDLE_POLL_SECONDS = 0.2
+FOLLOW_SECONDS = 0.05  # how stale the other replicas' lessons may be; a poll of the log costs as much as a small batch
 LONGEST_REBALANCE_SECONDS = MAX_POLL_INTERVAL_MS / 1000 + 10
 
 
@@ -26,11 +28,13 @@ class Replica:
         self._state, self._session = state, session
         self._housekeeping = Housekeeping(state, session)
         self._outbox = Outbox(state.config, session.topics)
+        self._intake = Intake(session.member, state.pipeline)
         self._limit = BatchLimit()
         self._assignment: Assignment | None = None
         self._reached: dict[Partition, int] = {}
         self._last_assigned = time.monotonic()
         self._seeks = 0
+        self._next_follow = 0.0
         self._learning = False  # the last commit taught something, and hasn't been read back
 
     def step(self) -> None:
@@ -38,31 +42,37 @@ class Replica:
         model = tail.ledger.model
         limit = self._limit.while_learning(model.events) if self._learning else self._limit.events
         limit = min(limit, state.pipeline.engine.largest_step(model))
-        messages = member.poll(0 if self._learning else IDLE_POLL_SECONDS, limit)
-        started = time.monotonic()
-        tail.await_own() if self._learning else tail.follow()
-        self._learning = False
+        batch = self._intake.next(0 if self._learning else IDLE_POLL_SECONDS, limit)
+        self._follow_log()
         if assignment := member.assignment:
             if assignment is not self._assignment or self._seeks != tail.ledger.seeks or state.finish_training():
                 self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
             else:
-                self._handle(messages, assignment, started)
+                self._handle(batch, assignment)
             self._last_assigned = time.monotonic()
         elif time.monotonic() - self._last_assigned > LONGEST_REBALANCE_SECONDS:
             raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
-    def _handle(self, messages: Messages, assignment: Assignment, started: float) -> None:
-        cpu_before, positions = time.thread_time(), self._session.member.positions()
-        reached = {each: max(offset, positions.get(each, 0)) for each, offset in self._reached.items()}
+    def _follow_log(self) -> None:
+        if self._learning:
+            self._state.tail.await_own()
+        elif time.monotonic() >= self._next_follow:
+            self._state.tail.follow()
+            self._next_follow = time.monotonic() + FOLLOW_SECONDS
+        self._learning = False
+
+    def _handle(self, batch: Batch, assignment: Assignment) -> None:
+        cpu_before, messages = time.thread_time(), batch.messages
+        reached = {each: max(offset, batch.positions.get(each, 0)) for each, offset in self._reached.items()}
         if len(messages):
             self._session.check_same_topics()  # or these could be a recreated topic's, from the old one's cursor
-        work = self._process(messages, reached)
+        work = self._process(self._intake.decoded(batch), reached)
         if ranges := self._ranges(messages, reached):
             self._commit(work, ranges, assignment)
             self._reached, self._learning = reached, bool(work.deltas)
             self._limit.observe(messages, time.thread_time() - cpu_before)
-            self._state.metrics.count(work, time.monotonic() - started)
+            self._state.metrics.count(work, time.monotonic() - batch.polled_at)
 
     def _commit(self, work: Work, ranges: list[Range], assignment: Assignment) -> None:
         """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""
@@ -81,21 +91,20 @@ class Replica:
         # 3. The group's offsets, which the broker refuses from a former owner. They follow the record, so a
         #    new owner finds every transaction that can still commit below the log's high watermark.
         if transactional:
-            writer.commit(offsets, assignment.fence)
+            writer.commit(offsets, assignment.fence, meanwhile=self._intake.decode_ahead)
         else:
             session.member.note_offsets(offsets)
         # 4. The join's cache. The model itself changes only when the record is read back.
         self._state.joining.commit(self._reached | offsets)
 
-    def _process(self, messages: Messages, reached: Offsets) -> Work:
+    def _process(self, inputs: Inputs, reached: Offsets) -> Work:
         state, ledger, now, work = self._state, self._state.tail.ledger, time.time(), Work()
-        events, labels, joined = state.pipeline.split(messages)
-        if len(events):
-            state.pipeline.read_events(work, events, ledger, self._outbox, now)
-        if len(labels):
-            state.pipeline.read_labels(work, labels, ledger, now)
+        if inputs.events:
+            state.pipeline.read_events(work, inputs.event_messages, inputs.events, ledger, self._outbox, now)
+        if inputs.labels:
+            state.pipeline.read_labels(work, inputs.labels, ledger)
         if state.config.labels:
-            state.joining.read(work, joined, reached, state.pipeline.engine, ledger)
+            state.joining.read(work, inputs.join_records, reached, state.pipeline.engine, ledger)
         work.sends += (self._outbox.dead_letter(reject, now) for reject in work.rejects)
         return work
 
@@ -113,6 +122,7 @@ class Replica:
 
     def _take_over(self, assignment: Assignment) -> None:
         state, session, tail = self._state, self._session, self._state.tail
+        self._intake.drop_ahead()
         session.member.read({})
         state.while_waiting = lambda: session.member.poll(0, 1)  # a long rebuild must not hold up the group
         try:

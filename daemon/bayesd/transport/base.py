@@ -29,6 +29,7 @@ class Partition(NamedTuple):
 
 
 Offsets = Mapping[Partition, int]
+Meanwhile = Callable[[], object] | None  # work for the calling thread to do while the broker answers
 
 
 class Reader(Protocol):
@@ -80,7 +81,7 @@ class Writer(Protocol):
     def flush(self) -> None:
         """Returns only if everything sent has been acknowledged."""
 
-    def commit(self, offsets: Offsets, fence: Any) -> None: ...
+    def commit(self, offsets: Offsets, fence: Any, meanwhile: Meanwhile = None) -> None: ...
 
     def close(self) -> None:
         """Aborts an open transaction, if it can."""
@@ -97,7 +98,7 @@ class Client(Protocol):
     def writer(self, limits: WriterLimits, transactional_id: str | None = None) -> Writer: ...
 
 
-def within(seconds: float, doing: str, call: Callable[[], T]) -> T:
+def within(seconds: float, doing: str, call: Callable[[], T], meanwhile: Meanwhile = None) -> T:
     """Bounds a call that has no timeout of its own. If it is abandoned, its client must be too."""
     result: Future[T] = Future()
 
@@ -108,6 +109,8 @@ def within(seconds: float, doing: str, call: Callable[[], T]) -> T:
             result.set_exception(error)
 
     threading.Thread(target=attempt, daemon=True).start()
+    if meanwhile:
+        meanwhile()
     try:
         return result.result(seconds)
     except TimeoutError:

@@ -6,17 +6,19 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.partitioner import DefaultPartitioner
 
 from bayesd.config.schema import Kafka
 from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Headers, MessageList, Messages
 from bayesd.transport import base
-from bayesd.transport.base import Assignment, Offsets, Partition, WriterLimits, within
+from bayesd.transport.base import Assignment, Meanwhile, Offsets, Partition, WriterLimits, within
 from bayesd.transport.connection import common_settings, translated
 
 JOIN_POLL_MS = 100
 JOIN_SECONDS = 2
 FULL_CHECK_SECONDS = 0.5
+STRIPE = 100
 
 
 class KafkaPython:
@@ -52,6 +54,7 @@ class KafkaPython:
             "transactional_id": transactional_id,
             "transaction_timeout_ms": int(self._timeout * 1000),
             "enable_idempotence": True,
+            "partitioner": _Stripes(),
             "batch_size": limits.batch_bytes,
             "max_request_size": limits.message_bytes,
             "linger_ms": 100,  # a flush doesn't wait for it
@@ -156,6 +159,20 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
             self.assignment = Assignment(sorted(Partition(*partition) for partition in assigned), fence)
 
 
+class _Stripes(DefaultPartitioner):  # type: ignore[misc]
+    """Keyless records go to one partition for a while. Choosing for each, as the client's own do, is slow."""
+
+    def __init__(self) -> None:
+        self._stripes: dict[str, list[int]] = {}
+
+    def partition(self, topic: str, key: Any, serialized_key: bytes | None, *rest: Any) -> Any:
+        if serialized_key is not None:
+            return super().partition(topic, key, serialized_key, *rest)
+        if not self._stripes.get(topic):
+            self._stripes[topic] = [super().partition(topic, None, None, *rest)] * STRIPE
+        return self._stripes[topic].pop()
+
+
 class Writer:
     def __init__(self, settings: dict[str, Any], patience: float) -> None:
         self._patience = patience
@@ -201,13 +218,13 @@ class Writer:
                 if not future.succeeded():
                     future.get(self._patience)
 
-    def commit(self, offsets: Offsets, fence: Any) -> None:
+    def commit(self, offsets: Offsets, fence: Any, meanwhile: Meanwhile = None) -> None:
         def finish() -> None:
             self._producer.send_offsets_to_transaction(_committable(offsets), fence)
             self._producer.commit_transaction()
 
         with translated("committing"):
-            within(self._patience, "committing", finish)
+            within(self._patience, "committing", finish, meanwhile)
         self._open = False
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,7 +14,7 @@ from bayesd.config.schema import Kafka
 from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Headers, Message, Messages
 from bayesd.transport import base
-from bayesd.transport.base import Assignment, Offsets, Partition, WriterLimits, within
+from bayesd.transport.base import Assignment, Meanwhile, Offsets, Partition, WriterLimits, within
 from bayesd.transport.connection import security_protocol
 
 Record: Any = ck.Message
@@ -56,6 +57,7 @@ class Librdkafka:
         self._reading = common | {
             "auto.offset.reset": "error",
             "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
             "isolation.level": "read_committed",
             "check.crcs": not kafka.embedded,
             "fetch.wait.max.ms": base.FETCH_WAIT_MS,
@@ -228,8 +230,7 @@ class Writer:
                 for value, key, each in zip(values, keys, headers or repeat(None)):
                     produce(topic, value, key, partition, timestamp=timestamp or 0, headers=list(each or ()))
             else:
-                for value, key in zip(values, keys):
-                    produce(topic, value, key, partition)
+                deque(map(produce, repeat(topic), values, keys, repeat(partition)), 0)
 
     def flush(self) -> None:
         with translated("writing"):
@@ -238,12 +239,12 @@ class Writer:
             for error in filter(None, self._failures):
                 raise ck.KafkaException(error)
 
-    def commit(self, offsets: Offsets, fence: Any) -> None:
+    def commit(self, offsets: Offsets, fence: Any, meanwhile: Meanwhile = None) -> None:
         def finish() -> None:
             self._producer.send_offsets_to_transaction(_listed(offsets), fence, self._patience)
             self._producer.commit_transaction(self._patience)
 
-        self._bounded("committing", self._patience, finish)
+        self._bounded("committing", self._patience, finish, meanwhile)
         self._open = False
 
     def close(self) -> None:
@@ -255,7 +256,7 @@ class Writer:
                 self._producer.purge(blocking=False)
                 self._bounded("closing", 2, self._producer.close)
 
-    def _bounded(self, doing: str, seconds: float, call: Callable[[], object]) -> None:
+    def _bounded(self, doing: str, seconds: float, call: Callable[[], object], meanwhile: Meanwhile = None) -> None:
         """A transactional call whose connection is cut can outlast its own timeout, for ever."""
 
         def counted() -> None:
@@ -266,7 +267,7 @@ class Writer:
 
         self._calls += 1
         with translated(doing):
-            within(seconds, doing, counted)
+            within(seconds, doing, counted, meanwhile)
 
 
 def _listed(offsets: Offsets) -> list[ck.TopicPartition]:
