@@ -1,8 +1,9 @@
 """What the join topic holds. One record bundles a batch's entries for one partition."""
 
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 import zstandard
 from msgspec import Struct
 
+from bayesd.config.schema import UNUSABLE_IN_PATH
 from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
@@ -88,9 +90,8 @@ def bundle_events(
     events: Events, predictions: list[Predictions], arrived: Floats, stamp: Stamp, partitions: int
 ) -> Iterator[tuple[int, EventBundle]]:
     published = np.empty(len(events), object)
-    published[~events.labeled] = np.fromiter((listed for part in predictions for listed in part.listed()), object)
-    values = zip(*(column.tolist() for column in events.features.values()))
-    features = map(dict, map(zip, repeat(list(events.features)), values))
+    published[~events.labeled] = np.fromiter(chain.from_iterable(map(Predictions.listed, predictions)), object)
+    features = map(_feature_map(tuple(events.features)), *(column.tolist() for column in events.features.values()))
     rows = map(Pending, events.times.tolist(), events.weights.tolist(), arrived.tolist(), features, published.tolist())
     pending = np.fromiter(map(pack, rows), object)
     for partition, at in _split(events.ids.tolist(), map(len, pending), partitions):
@@ -107,6 +108,15 @@ def bundle_labels(labels: list[LateLabel], partitions: int) -> Iterator[tuple[in
 def bundle_notes(states: list[LabelState]) -> Iterator[Notes]:
     for _, at in _split([state.id for state in states], (len(state.waiting or b"") for state in states), 1):
         yield Notes([states[i] for i in at])
+
+
+@cache
+def _feature_map(names: tuple[str, ...]) -> Callable[..., Any]:
+    """A struct is packed just as a dict is, and is much faster to make. Its names can't have quotes, though."""
+    if any(map(UNUSABLE_IN_PATH.search, names)):
+        return lambda *values: dict(zip(names, values))
+    fields = {f"field{place}": name for place, name in enumerate(names)}
+    return msgspec.defstruct("Features", list(fields), rename=fields, gc=False)
 
 
 def _split(ids: list[str], sizes: Iterable[int], partitions: int) -> Iterator[tuple[int, Any]]:

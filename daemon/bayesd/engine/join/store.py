@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable
-from itertools import count, repeat
+from itertools import chain, count, islice, repeat
 from typing import Any, NamedTuple
 
 from bayesd.engine.join.records import BUNDLE_ENTRIES, EventBundle, JoinRecord, LabelBundle, LabelState, Notes
 
 # An entry's place is its record's offset and its position in the bundle, so places are in arrival order.
 PLACES = 2 * BUNDLE_ENTRIES
-IDS_AT_ONCE = 900
+IDS_AT_ONCE, ROWS_AT_ONCE = 900, 128  # older SQLite takes 999 parameters
 SCHEMA = """
 PRAGMA journal_mode = MEMORY;
 PRAGMA synchronous = OFF;
@@ -71,24 +71,26 @@ class JoinStore:
     def add_events(self, offset: int, bundle: EventBundle) -> list[StoredEvent]:
         """Returns the events whose id is taken, which are left out."""
 
-        def rows() -> Iterable[tuple[str, int, str | None, int, int, bytes]]:
+        def rows(labels: Iterable[Any], pending: Iterable[Any]) -> Iterable[tuple[Any, ...]]:
             stamp = repeat(bundle.stamp.generation), repeat(bundle.stamp.events)
-            return zip(bundle.ids, count(offset * PLACES), bundle.labels, *stamp, bundle.pending)
+            return zip(bundle.ids, count(offset * PLACES), labels, *stamp, pending)
 
-        added = self._db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", rows()).rowcount
+        # sqlite3 is slow to bind None and bytes, for which it first looks for adapters.
+        bound = rows([label or "" for label in bundle.labels], map(bytearray, bundle.pending))
+        added = self._write("INSERT OR IGNORE INTO events", "(?, ?, nullif(?, ''), ?, ?, ?)", bound)
         self.extent = self.extent._replace(events=self.extent.events + added)
         if added == len(bundle.ids):
             return []
         places = {
             place for (place,) in self._db.execute("SELECT place FROM events WHERE place >= ?", (offset * PLACES,))
         }
-        return [StoredEvent(*row) for row in rows() if row[1] not in places]
+        return [StoredEvent(*row) for row in rows(bundle.labels, bundle.pending) if row[1] not in places]
 
     def replace_events(self, events: Iterable[StoredEvent]) -> None:
-        self._db.executemany("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)", events)
+        self._write("REPLACE INTO events", "(?, ?, ?, ?, ?, ?)", events)
 
     def put_labels(self, states: Iterable[LabelState]) -> None:
-        self._db.executemany("REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?)", states)
+        self._write("REPLACE INTO labels", "(?, ?, ?, ?, ?, ?, ?)", states)
 
     def events(self, ids: list[str]) -> dict[str, StoredEvent]:
         return {row[0]: StoredEvent._make(row) for row in self._by_id("events", ids)}
@@ -123,6 +125,14 @@ class JoinStore:
         events = execute("DELETE FROM events WHERE place < ?", (offset * PLACES,)).rowcount
         held = self.extent
         self.extent = Extent(offset, held.cursor, held.entries - int(entries), held.events - events)
+
+    def _write(self, command: str, row: str, rows: Iterable[tuple[Any, ...]]) -> int:
+        """Many rows in each statement, which is twice as fast as executemany. Returns how many went in."""
+        left, written = iter(rows), 0
+        while some := list(islice(left, ROWS_AT_ONCE)):
+            statement = f"{command} VALUES {','.join([row] * len(some))}"
+            written += self._db.execute(statement, list(chain.from_iterable(some))).rowcount
+        return written
 
     def _by_id(self, table: str, ids: list[str]) -> Iterable[Any]:
         for start in range(0, len(ids), IDS_AT_ONCE):
