@@ -129,6 +129,23 @@ def test_a_restart_mid_stream_loses_and_repeats_nothing(service, client, how):
     assert service.statistics() == expected_statistics(sent)
 
 
+def test_replicas_come_and_go_in_a_backlog(service, client):
+    """Here a replica always holds a second batch, polled ahead, when its partitions move."""
+    service = service(kafka={"client": client})
+    service.create("events")
+    sent = events(150_000, labeled=0.5)
+    service.send(sent)
+    first = service.start()
+    first.has_learned(1)
+    second = service.start()
+    second.wait(lambda: second.metric("assigned_partitions"))
+    second.stop()
+    first.has_learned(sum("label" in each for each in sent))
+    service.assert_exactly_once(sent)
+    assert service.statistics() == expected_statistics(sent)
+    assert first.metric("recoveries_total") == 0, first.log
+
+
 def test_start_latest_means_the_first_runs_latest(service):
     service = service(kafka={"start": "latest"})
     service.create("events")

@@ -1,6 +1,7 @@
 """What operators, and time, do to topics."""
 
 import signal
+import subprocess
 import time
 
 import confluent_kafka as ck
@@ -117,3 +118,18 @@ def test_ids_from_outside_the_value(service, where, expected):
     service.send([{"label": "x"}], "labels", key=b"k1", headers={"ce_id": b"h1"})
     assert service.predictions(1)[0]["id"] == expected
     daemon.has_learned(1)
+
+
+def test_a_header_name_that_isnt_utf8(service, require):
+    require("kcat")
+    service = service()
+    service.create("events")
+    produce = ["kcat", "-P", "-b", service.address, "-t", service.topic("events"), "-H", b"secret\xff=1"]
+    subprocess.run(produce, input=b'{"id": "odd"}', check=True)
+    daemon = service.start()
+    daemon.says("Set kafka.client: librdkafka")
+    daemon.stop()
+    assert "secret" not in daemon.log
+    service.sections["kafka"]["client"] = "librdkafka"
+    service.start()
+    service.assert_exactly_once([{"id": "odd"}])

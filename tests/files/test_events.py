@@ -4,7 +4,7 @@ import pytest
 
 from bayesd.config.load import load_config
 from tests.support import ROOT
-from tests.support.generated import FEATURES, events, statistics
+from tests.support.generated import FEATURES, events, expected_statistics, statistics
 from tests.support.offline import Learner, bayesd
 
 
@@ -73,7 +73,7 @@ def test_times(time):
 
 
 @pytest.mark.parametrize("odd", [None, "7", [], 1e31, 2**70])
-@pytest.mark.parametrize(("count", "width"), [(15, 15), (16, 16), (3000, 20)])
+@pytest.mark.parametrize(("count", "width"), [(2, 4), (3000, 20)])
 def test_a_batch_is_read_as_its_events_are_one_by_one(odd, count, width):
     features = {f"x{i}": {"kind": "number"} for i in range(width)}
     sent = [{name: row % 9 - i / 4 for i, name in enumerate(features)} | {"label": row % 2} for row in range(count)]
@@ -82,6 +82,55 @@ def test_a_batch_is_read_as_its_events_are_one_by_one(odd, count, width):
     whole.feed(sent)
     spelled.feed([{key: value if value is odd else str(value) for key, value in each.items()} for each in sent])
     assert statistics(whole.model.to_delta()) == statistics(spelled.model.to_delta())
+
+
+@pytest.mark.parametrize(
+    ("odd", "same_as"),
+    [
+        ({"country": True}, {"country": "true"}),
+        ({"country": 7, "label": 7}, {"country": "7", "label": "7"}),
+        ({"verified": 1}, {"verified": True}),
+        ({"verified": "maybe"}, None),
+        ({"label": "a" * 201}, None),
+    ],
+)
+def test_an_odd_name_deep_in_a_batch_changes_no_other(odd, same_as):
+    sent = events(2000)
+    model, rejects = learned(*sent[:1500], sent[0] | odd, *sent[1500:])
+    assert model == expected_statistics([*sent, sent[0] | same_as] if same_as else sent)
+    assert len(rejects) == (same_as is None)
+
+
+def test_an_unlabeled_events_category_is_not_stored():
+    learner = Learner(features=FEATURES)
+    learner.feed([*events(20), {"country": "private"}])
+    assert not [table for table in learner.model.to_delta().tables.values() if "private" in getattr(table, "names", ())]
+
+
+@pytest.mark.parametrize("top", [1, 3, 50])
+def test_any_text_survives_in_a_prediction(top):
+    names = ['a"b', "%b", "],[", "x,y", "\n", "\\", "한", "null"]
+    learner = Learner(features={"word": {"kind": "category"}}, output={"top": top})
+    learner.feed([{"word": name, "label": name} for count, name in enumerate(names, 20) for _ in range(count)])
+    asked = [*names, "unknown"] * 500
+    for name, said in zip(asked, learner.feed([{"id": name, "word": name} for name in asked]), strict=True):
+        listed = said["probabilities"]
+        assert said["id"] == name and len(listed) == min(top, len(names))
+        assert list(listed.values()) == sorted(listed.values(), reverse=True)
+        if name == "unknown":
+            assert (said["label"], said["reason"], list(listed)) == (None, "no_known_feature", names[::-1][:top])
+        else:
+            assert said["label"] == next(iter(listed)) == name and "reason" not in said
+
+
+def test_words_are_found_alike_in_a_long_batch_and_one_by_one():
+    sent = [
+        {"text": " ".join(f"é{i % 97}" for i in range(size)), "label": "a"} for size in (0, 9, 40_000, 0, 1, 12_500)
+    ]
+    whole, single = Learner(features=FEATURES), Learner(features=FEATURES)
+    whole.feed(sent)
+    single.feed(sent, 1)
+    assert statistics(whole.model.to_delta(), False) == statistics(single.model.to_delta(), False)
 
 
 def test_one_and_true_are_different_categories():

@@ -26,6 +26,12 @@ def test_the_statistics_are_those_of_each_final_label(seed, batch, forgetting):
     assert not learner.rejects
 
 
+def test_a_feature_may_have_any_name():
+    learner = Learner(features={'a "b"': {"kind": "category", "path": "country"}}, labels={"window": "1h"})
+    learner.feed([{"id": 1, "country": "KR"}, {"id": 1, "label": "ok"}], 1)
+    assert statistics(learner.model.to_delta()) == {("class", "ok"): 1, ('a "b"', "KR", "ok"): 1}
+
+
 def test_a_reused_id_keeps_one_row():
     first, second, third = (each | {"id": "same"} for each in events(3, labeled=0))
     learner = Learner(**LATE)

@@ -1,3 +1,5 @@
+"""Each command imports what it needs when it runs, so that none waits for another's libraries."""
+
 from pathlib import Path
 from typing import Any
 

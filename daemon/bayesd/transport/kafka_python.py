@@ -6,6 +6,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.errors import CorruptRecordError
 from kafka.partitioner import DefaultPartitioner
 
 from bayesd.config.schema import Kafka
@@ -78,7 +79,13 @@ class Reader:
 
     def poll(self, seconds: float, limit: int) -> Messages:
         with translated("reading"):
-            self._polled = self._consumer.poll(int(seconds * 1000), limit)
+            try:
+                self._polled = self._consumer.poll(int(seconds * 1000), limit)
+            except CorruptRecordError:  # its text quotes the record
+                raise Unavailable(
+                    "kafka-python can't parse a record: it is corrupt, or a header's name isn't UTF-8. Set "
+                    "kafka.client: librdkafka, which reads such names, or go past it with `bayesd seek`"
+                ) from None
         return MessageList(list(chain.from_iterable(self._polled.values())))
 
     def positions(self) -> Offsets:
