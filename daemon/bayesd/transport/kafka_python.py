@@ -94,7 +94,8 @@ class Reader:
         if not moved or time.monotonic() > self._next_full_check:
             moved, self._next_full_check = self._reading, time.monotonic() + FULL_CHECK_SECONDS
         with translated("reading"):
-            positions = {Partition(*partition): self._consumer.position(partition, 0) for partition in moved}
+            held = self._consumer.assignment().intersection(moved)  # the poll may have ended in a rebalance
+            positions = {Partition(*partition): self._consumer.position(partition, 0) for partition in held}
         return {partition: offset for partition, offset in positions.items() if offset is not None}
 
     def close(self) -> None:
