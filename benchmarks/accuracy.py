@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 from river import compose, linear_model, naive_bayes, optim, preprocessing, tree
 
-from bayesd.commands.outputs import read_model
+from bayesd.commands.io import read_model
 from bayesd.model.model import Model
 from benchmarks import workloads
 from benchmarks.peers import WORD, River, split

@@ -60,7 +60,8 @@ def test_bad_events_become_dead_letters_and_change_nothing(service_anywhere, cli
     assert service.statistics() == expected_statistics(good)
     assert daemon.metric("events_total", outcome="tombstone") == 1
     assert daemon.metric("dead_letters_total", reason="not_json") == 2
-    assert "secret" not in daemon.log
+    daemon.says("dead letters of the kind too_deep")
+    assert "secret" not in daemon.log and daemon.log.count("of the kind not_json") == 1
 
 
 def test_a_prediction_keeps_the_key_and_trace_headers(service_anywhere, client):
@@ -144,6 +145,28 @@ def test_replicas_come_and_go_in_a_backlog(service, client):
     service.assert_exactly_once(sent)
     assert service.statistics() == expected_statistics(sent)
     assert first.metric("recoveries_total") == 0, first.log
+
+
+def test_idle_replicas_come_and_go_with_no_reconnection(service, client):
+    service = service(kafka={"client": client})
+    first = service.start().ready()
+    everything = first.metric("assigned_partitions")
+    for _ in range(3):
+        service.start().ready().stop()
+        first.wait(lambda: first.metric("assigned_partitions") == everything)
+    assert not [daemon.log for daemon in service.daemons if "will retry" in daemon.log]
+
+
+def test_drift_and_a_misspelled_class_reach_the_log(service):
+    service = service(decision={"threshold": {"Fraud": 0.3}})
+    daemon = service.start().ready()
+    service.send(events(2000))
+    daemon.says("decision names 'Fraud'")
+    assert b"warning: decision names 'Fraud'" in service.command("check", "--connect").stdout
+    for seed in range(1, 10):
+        service.send(events(300, seed) if seed < 7 else [each | {"amount": None} for each in events(300, seed)])
+        daemon.has_learned(2000 + 300 * seed)
+    daemon.says("drift in missing of amount")
 
 
 def test_start_latest_means_the_first_runs_latest(service):

@@ -74,3 +74,10 @@ def test_avro_and_json_schema_events_outlast_an_outage(service, registry):
     assert service.statistics() == expected_statistics(sent)
     causes = {error_headers(letter)["exception.message"] for letter in service.await_messages("dead-letters", 2)}
     assert causes == {"the registry has no schema 99", "doesn't match Avro schema 1"}
+
+
+def test_check_tries_the_registry_before_there_is_any_event(service, registry):
+    service = service(schema_registry={"url": registry.url})
+    assert b"reached the schema registry" in service.command("check", "--connect").stdout
+    registry.down = True
+    assert "the schema registry at" in service.command("check", "--connect", fails=True).stderr

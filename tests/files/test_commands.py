@@ -36,6 +36,7 @@ SAVED = {
     "tab": lambda rows: as_csv(rows, "\t"),
     "European Excel": lambda rows: "\ufeffsep=;\r\n" + as_csv(rows, ";", excel, str.title),
     "title and empty rows": lambda rows: "Tickets, March\n\n,,,,,\n" + as_csv(rows).replace("\r\n", "\n\n") + ",,,,,\n",
+    "R": lambda rows: as_csv([each | {"amount": "NA"} if each["amount"] is None else each for each in rows]),
     "gzip": lambda rows: gzip.compress(as_csv(rows).encode()),
     "JSON with blank lines": lambda rows: "\ufeff" + "\r\n\r\n".join(map(json.dumps, rows)),
 }
@@ -57,7 +58,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
         ('text,label\n"a,x\nb,y\n', "not valid CSV"),
         ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
         ("text,label\ncafé,x\n".encode("cp1252"), "isn't UTF-8"),
-        ('[{"text": "a"}]', "one JSON document"),
+        ('[{"text": "a"}]', "one JSON document. Expected an object on each line, as `jq -c '.[]'`"),
         (gzip.compress(b'{"text": "a"}\n' * 100)[:-9], "ended before"),
         ("amount,label\n5 kg,x\n", "1 lines were rejected"),
         ('{"text": "a"}', "no valid event with the label field"),
@@ -111,6 +112,24 @@ def test_init_infers_kinds_and_its_config_runs(folder):
     )
 
 
+@pytest.mark.parametrize(
+    ("cell", "said"),
+    [
+        (lambda i: i % 60, "x is left out: it numbers the rows"),
+        (lambda i: i * 7 % 5, "{kind: number}  # from 0 to 4; if these are codes"),
+        (lambda i: "NA" if i % 3 else i / 2, "{kind: number}  # from 0 to 148.5\n"),
+        (lambda i: ["yes", "no", "NA"][i % 3], "x: {kind: boolean}"),
+        (lambda i: ["yes", "?"][i % 2], "x: {kind: category}"),
+        (lambda i: ["none", "NA"][i % 2], "x: {kind: category}"),
+        (lambda i: f"2012/01/{i % 9 + 1:02}", "fields.time needs it as 2026-05-01"),
+        (lambda i: f"town{i % 295}", "hardly ever repeat"),
+    ],
+)
+def test_init_says_why(folder, cell, said):
+    rows = "".join(f"{cell(i)},{'pq'[i % 2]},{'ab'[i % 2]}\n" for i in range(300))
+    assert said in bayesd("init", folder.write("f.csv", "x,y,label\n" + rows)).stdout
+
+
 def test_init_lists_the_fields_when_it_finds_no_label(folder):
     assert "--label: text, team" in bayesd("init", folder.events([{"text": "a", "team": "b"}]), fails=True).stderr
 
@@ -149,8 +168,34 @@ def test_a_score_never_sees_its_own_label(folder):
 @pytest.mark.parametrize("delay", ["300", "5m"])
 def test_a_label_delay_has_its_cost(folder, delay):
     sent = [each | {"time": i} for i, each in enumerate(events(1000))]
-    figures = folder.evaluate(sent, "--delay", delay, features=FEATURES, fields={"time": "time"})
-    assert figures["delayed"]["accuracy"] == pytest.approx(0.7 * figures["accuracy"], abs=0.05)
+    swapped = {"ok": "fraud", "fraud": "ok"}
+    sent[700:] = [each | {"label": swapped.get(each["label"], each["label"])} for each in sent[700:]]
+    sections = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": 30}}
+    delayed = folder.evaluate(sent, "--delay", delay, **sections)["delayed"]
+    assert delayed["events"] == pytest.approx(700, abs=10)  # the wait for the first label is left out
+    assert 0.4 < delayed["accuracy"] < delayed["undelayed"]["accuracy"] - 0.15
+    assert folder.evaluate(sent, "--delay", delay, labels={"window": "1d"}, **sections)["delayed"] == delayed
+
+
+def test_a_delay_that_cannot_be_tested_says_so(folder):
+    command = "evaluate", "-c", folder.config(features=FLAT, labels={"window": "1d"}), "--delay", 50
+    assert "--delay is longer than the file" in bayesd(*command, folder.events(events(20))).stderr
+    assert "has late labels already" in bayesd(*command, folder.events([{"id": 1, "label": "a"}]), fails=True).stderr
+
+
+@pytest.mark.parametrize("decision", [{"threshold": {"Fraud": 0.3}}, {"costs": {"ok": {"Fraud": 2}}}])
+def test_a_misspelled_class_in_the_decision_is_pointed_out(folder, decision):
+    result = bayesd("evaluate", "-c", folder.config(features=FLAT, decision=decision), folder.events(events(50)))
+    assert "decision names 'Fraud', but the model has no such class" in result.stderr
+
+
+@pytest.mark.timeout(30)
+def test_a_label_before_the_first_event_waits_for_it(folder):
+    sent = [{"id": "a", "label": "ok"}, {"id": "none", "label": "ok"}, {"id": "a", "text": "x"}]
+    figures = folder.evaluate(sent, features=FLAT, labels={"window": "1h"})
+    assert (figures["events"], figures["rejected"]) == (1, 1)
+    assert not folder.replay(sent[:2], features=FLAT, labels={"window": "1h"})
+    assert [line.split(": ")[1] for line in folder.rejects] == ["unmatched_label"] * 2
 
 
 def test_inspect_finds_telling_words_and_features_that_repeat_or_add_nothing(folder):

@@ -21,6 +21,8 @@ def learned(*sent, **sections):
         ({"amount": " 1e2 ", "verified": "TRUE", "label": True}, {"amount": 100, "verified": True, "label": "true"}),
         ({"country": 1.0, "verified": 0, "label": 1.0}, {"country": "1", "verified": False, "label": "1"}),
         ({"amount": "", "country": "", "verified": "", "label": "a"}, {"label": "a"}),
+        ({"amount": "NA", "verified": "n/a", "label": "a"}, {"label": "a"}),
+        ({"amount": " NULL", "verified": "\\N", "label": "a"}, {"label": "a"}),
         ({"tags": ["x", "x", 7], "label": "a"}, {"tags": {"x": 2, "7": "1", "y": 0}, "label": "a"}),
         ({"text": "x", "label": ""}, {}),
         (b'\xef\xbb\xbf{"label": "a", "ignored": Infinity}', {"label": "a"}),
@@ -136,6 +138,21 @@ def test_words_are_found_alike_in_a_long_batch_and_one_by_one():
 def test_one_and_true_are_different_categories():
     model, _ = learned(*({"country": value, "label": "a"} for value in (1, True, "1", 1.0)))
     assert (model["country", "1", "a"], model["country", "true", "a"]) == (3, 1)
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, True), (True, 1), (False, 0)])
+def test_a_number_and_a_boolean_stay_apart_however_far_apart_they_come(first, later):
+    values = [first] * 2000 + [later] * 1000 + [first] * 2000
+    model, _ = learned(*({"country": value, "label": value} for value in values))
+    for value, count in ((json.dumps(first), 4000), (json.dumps(later), 1000)):
+        assert model["country", value, value] == model["class", value] == count
+
+
+def test_a_rejected_event_takes_no_place_among_the_classes():
+    sent = [{"amount": [], "label": "c"}, {"label": "a"}, {"label": "b"}, {"label": "c"}]
+    model, rejects = learned(*sent, model={"max_classes": 2})
+    assert model == {("class", "a"): 1, ("class", "b"): 1}
+    assert [reason for reason, _ in rejects] == ["wrong_type", "too_many_classes"]
 
 
 def test_ids_are_text_and_default_to_where_the_event_was(folder):

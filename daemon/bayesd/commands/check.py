@@ -9,6 +9,7 @@ import click
 
 from bayesd.commands.live import read_ledger
 from bayesd.config.schema import Config
+from bayesd.engine.decision import unknown_classes
 from bayesd.errors import UserError, printable
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import parse_objects
@@ -29,27 +30,33 @@ UNUSED_LIMITS = WriterLimits(1000, 1000)
 def check_cluster(config: Config) -> None:
     plan = config.plan()
     with closing(Cluster(config.kafka)) as cluster:
-        brokers = cluster.brokers()
+        client, brokers = cluster.client(config.name), cluster.brokers()
         for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
             raise UserError(f"one of the brokers can't be used from here: {problem}. {LISTENER_HINT}.")
         _say(f"reached {len(brokers)} of {len(brokers)} brokers")
         needed = needed_operations(config)
         topics = check_existing(cluster, config, needed)
         for name in needed:
-            _say(
-                f"{name} "
-                + (f"has {topics.found[name].size} partitions" if name in topics.found else "will be created")
-            )
+            topic = topics.found.get(name)
+            _say(f"{name} has {topic.size} partitions" if topic else f"{name} will be created")
         if missing := [name for name in needed if name not in topics.found]:
             cluster.check_may_create(missing)
         cluster.check_may_join(config.name)
+        _say(f"may use the group {config.name}")
         if config.transactional:
-            cluster.client(config.name).writer(UNUSED_LIMITS, f"{config.name}.{uuid.uuid4()}").close()
-        _say(f"may use the group {config.name}" + " and transactions" * config.transactional)
+            client.writer(UNUSED_LIMITS, f"{config.name}.{uuid.uuid4()}").close()
+            _say("may use transactions")
+        if config.schema_registry:
+            from bayesd.events.registry import Registry
+
+            Registry(config.schema_registry).check_reachable()
+            _say("reached the schema registry")
         if plan.model_log in topics.found:
             model = read_ledger(config).model
             Classifier(config.features, config.model).check(model)
             _say(f"the model has learned {model.events} events, and fits the config")
+            if model.classes and (warning := unknown_classes(config.decision, model.classes)):
+                _warn(warning)
         for name in plan.events + plan.training:
             if name in topics.found and (recent := _recent(cluster, config, topics, name)):
                 _check_events(config, name, recent)
@@ -86,10 +93,14 @@ def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
             + " Set each feature's `path`, or fields.root if they are in an envelope."
         )
     _say(f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label")
-    for warning in [f"{count} would be dead letters: {text}" for text, count in cause] + [
-        f"none has {path}" for path in absent
-    ]:
-        click.echo(printable(f"warning: {warning}"))
+    for text, count in cause:
+        _warn(f"{count} would be dead letters: {text}")
+    for path in absent:
+        _warn(f"none has {path}")
+
+
+def _warn(text: str) -> None:
+    click.echo(printable(f"warning: {text}"))
 
 
 def _say(text: str) -> None:

@@ -1,4 +1,4 @@
-"""Each command imports what it needs when it runs, so that none waits for another's libraries."""
+"""The command line. Each command imports what it needs when it runs, so none waits for another's libraries."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,10 @@ from bayesd.config.schema import read_position
 from bayesd.errors import Unavailable, UserError
 from bayesd.model.settings import read_span
 
+EXTRAS_HINT = (
+    "In a clone of bayesd, run `pip install '.[fast]'` for the demo and kafka.client: librdkafka, "
+    "or `pip install '.[registry]'` for schema_registry."
+)
 FILE = click.Path(dir_okay=False, path_type=Path)
 config_option = click.option("-c", "--config", "path", required=True, type=FILE, help="The YAML config.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -25,10 +29,7 @@ class Commands(click.Group):
         except (UserError, Unavailable) as error:
             raise click.ClickException(str(error)) from None
         except ModuleNotFoundError as error:
-            extras = "`fast` for the demo and kafka.client: librdkafka, `registry` for schema_registry"
-            raise click.ClickException(
-                f"{error.name} isn't installed. Install bayesd with its extra: {extras}."
-            ) from None
+            raise click.ClickException(f"{error.name} isn't installed. {EXTRAS_HINT}") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -54,7 +55,10 @@ def demo(keep_running: bool, bootstrap_servers: str | None) -> None:
     """Watch it learn, on an embedded broker with generated traffic."""
     from bayesd.commands.demo.run import run_demo, send_traffic
 
-    send_traffic(bootstrap_servers, keep_running) if bootstrap_servers else run_demo(keep_running)
+    if bootstrap_servers:
+        send_traffic(bootstrap_servers, keep_running)
+    else:
+        run_demo(keep_running)
 
 
 @cli.command()
@@ -131,9 +135,9 @@ def model() -> None:
 @click.option("--file", type=FILE, help="Read this saved model instead of the live one.")
 def inspect(path: Path, **options: Any) -> None:
     """Show classes, distributions, telling words and learned weights."""
-    from bayesd.commands.live import inspect_live
+    from bayesd.commands.live import print_inspection
 
-    inspect_live(load_config(path), **options)
+    print_inspection(load_config(path), **options)
 
 
 @model.command()

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from bayesd.commands.outputs import print_json, read_model, write_file
+from bayesd.commands.io import print_json, read_model, write_file
 from bayesd.config.schema import Config
+from bayesd.engine.decision import unknown_classes
 from bayesd.engine.offline import FileDecoder, OfflineRun
 from bayesd.errors import UserError, printable
 from bayesd.events.documents import parse_objects
@@ -71,27 +73,37 @@ def evaluate_file(
     if not backtest.scorecard:
         raise UserError(f"{file.name} has no valid event with the label field {config.fields.label!r}")
     model = backtest.run.model
-    held = {slot[0] for slot in model.tables()}
-    if absent := ", ".join(repr(path) for name, path in config.feature_paths().items() if name not in held):
-        if not held:
-            raise UserError(f"no labeled event in {file.name} has any of the features: {absent}")
-        click.echo(f"Warning: no labeled event has {absent}", err=True)
-    for where, first, second in islice(near_twins(model), REJECTS_SHOWN):
-        click.echo(f"Warning: {first!r} and {second!r} are learned as two values of {where}", err=True)
-    figures = {"rejected": backtest.rejected, "lag": backtest.longest_lag} | backtest.scorecard.figures(config.decision)
-    if backtest.delayed:
-        delayed = backtest.delayed.scorecard.figures(config.decision)
-        figures["delayed"] = {name: delayed[name] for name in ("accuracy", "log_loss")}
-    print_json(figures) if as_json else show_backtest(Console(), figures)
+    if not model.tables():
+        paths = ", ".join(map(repr, config.feature_paths().values()))
+        raise UserError(f"no labeled event in {file.name} has any of the features: {paths}")
+    for warning in _doubts(config, backtest):
+        click.echo(f"Warning: {warning}", err=True)
+    figures = backtest.figures()
+    if as_json:
+        print_json(figures)
+    else:
+        show_backtest(Console(), figures)
     if save:
         model.time = model.time or time.time()  # no event had a time
         write_file(save, codec.encode_file(model.to_delta()))
     if html:
         from bayesd.reports.html import render_report
 
-        write_file(
-            html, render_report(config.name, inspect_model(model, backtest.run.engine.classifier), figures).encode()
-        )
+        inspection = inspect_model(model, backtest.run.engine.classifier)
+        write_file(html, render_report(config.name, inspection, figures).encode())
+
+
+def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
+    model = backtest.run.model
+    held = {slot[0] for slot in model.tables()}
+    if absent := [path for name, path in config.feature_paths().items() if name not in held]:
+        yield f"no labeled event has {', '.join(map(repr, absent))}"
+    for where, first, second in islice(near_twins(model), REJECTS_SHOWN):
+        yield f"{first!r} and {second!r} are learned as two values of {where}"
+    if warning := unknown_classes(config.decision, model.classes):
+        yield warning
+    if backtest.delayed and not backtest.delayed.scorecard:
+        yield "--delay is longer than the file, so no delayed label came"
 
 
 def _open(config: Config, path: str) -> EventFile:

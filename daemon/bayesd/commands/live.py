@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from bayesd.commands.outputs import print_json, read_model, write_file
+from bayesd.commands.io import print_json, read_model, write_file
 from bayesd.config.schema import Config, Position
 from bayesd.errors import UserError
 from bayesd.model import codec
@@ -35,7 +35,7 @@ def read_ledger(config: Config, version: int | None = None) -> Ledger:
         return tail.ledger
 
 
-def inspect_live(config: Config, as_json: bool, html: Path | None, version: int | None, file: Path | None) -> None:
+def print_inspection(config: Config, as_json: bool, html: Path | None, version: int | None, file: Path | None) -> None:
     if file:
         model, version = Model([read_model(file)]), None
     else:
@@ -44,7 +44,10 @@ def inspect_live(config: Config, as_json: bool, html: Path | None, version: int 
     classifier = Classifier(config.features, config.model)
     classifier.check(model)
     report = {"version": version} | inspect_model(model, classifier)
-    print_json(report) if as_json else show_model(Console(), report)
+    if as_json:
+        print_json(report)
+    else:
+        show_model(Console(), report)
     if html:
         from bayesd.reports.html import render_report
 
@@ -109,10 +112,8 @@ def _open_log(config: Config) -> Iterator[tuple[Cluster, Tail, Callable[[Record]
     name = config.plan().model_log
     with ExitStack() as clients:
         cluster = clients.enter_context(closing(Cluster(config.kafka)))
-        topics, client = (
-            provision(cluster, config, {name: needed_operations(config)[name]}),
-            cluster.client(config.name),
-        )
+        topics = provision(cluster, config, {name: needed_operations(config)[name]})
+        client = cluster.client(config.name)
         tail = Tail(name)
         tail.attach(cluster, clients.enter_context(closing(client.reader())), topics.found[name])
 

@@ -15,6 +15,11 @@ from bayesd.errors import UserError
 VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::([^}]*))?\}")
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # aliases can multiply a small file
+MAP_EXAMPLES = {
+    "features": "features: {text: {kind: text}}",
+    "decision.threshold": "threshold: {fraud: 0.3}",
+    "decision.costs": "costs: {fraud: {ok: 20}}",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -35,7 +40,7 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                raise UserError(f"line {key.start_mark.line + 1}: {key.value} is given twice. Keep one, or merge them.")
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -101,9 +106,12 @@ def _describe(error: ErrorDetails) -> str:
     elif kind in ("literal_error", "union_tag_invalid"):
         choices = re.findall(r"'([^']+)'", context.get("expected") or context["expected_tags"])
         given = str(context.get("tag", error["input"]))
-        message = f"{'kind ' * ('tag' in context)}can't be {given[:40]!r}." + _hint(given, choices)
+        subject = "kind " if "tag" in context else ""
+        message = f"{subject}can't be {given[:40]!r}." + _hint(given, choices)
     elif kind in ("union_tag_not_found", "model_attributes_type"):
         message = "expected a kind, such as {kind: text}"
+    elif kind == "dict_type" and (example := MAP_EXAMPLES.get(".".join(location[:2]))):
+        message = f"expected a form such as {example}"
     elif kind == "model_type":
         message = f"expected a section with keys among: {', '.join(_keys_at(location))}"
     if location[:1] == ["features"]:

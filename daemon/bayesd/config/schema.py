@@ -44,7 +44,7 @@ Position = Literal["earliest", "latest"] | float
 TopicName = Annotated[str, AfterValidator(_topic_name)]
 TopicNames = Annotated[list[TopicName], BeforeValidator(_listed)]
 Address = Annotated[str, AfterValidator(_address)]
-Path = Annotated[str, Field(min_length=1)]
+FieldPath = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -113,8 +113,8 @@ class Topics(Section):
 
 
 class Fields(Section):
-    id: Path = "id"
-    label: Path = "label"
+    id: FieldPath = "id"
+    label: FieldPath = "label"
     weight: str | None = None
     time: str | None = None
     root: str | None = None
@@ -141,7 +141,7 @@ class Decision(Section):
 class Output(Section):
     explain: int = Field(default=0, ge=0, le=100)
     top: int = Field(default=10, ge=1)
-    include: Annotated[list[Path], BeforeValidator(_listed)] = []
+    include: Annotated[list[FieldPath], BeforeValidator(_listed)] = []
 
 
 class Http(Section):
@@ -174,7 +174,7 @@ class Config(Section):
     schema_registry: SchemaRegistry | None = None
     topics: Topics = Topics()
     fields: Fields = Fields()
-    features: dict[Path, AnyFeature] = Field(min_length=1, max_length=MAX_FEATURES)
+    features: dict[FieldPath, AnyFeature] = Field(min_length=1, max_length=MAX_FEATURES)
     model: ModelSettings = ModelSettings()
     labels: Labels | None = None
     decision: Decision = Decision()

@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 import numpy as np
 
 from bayesd.config.schema import Decision
@@ -6,6 +8,7 @@ from bayesd.model.classifier import Scores
 from bayesd.model.coded import Coded
 
 ABSTENTIONS = ("too_few_classes", "no_known_feature", "below_min_probability")  # the first that applies is given
+ANSWERED, TOO_FEW_CLASSES, NO_KNOWN_FEATURE, BELOW_MIN_PROBABILITY = range(4)
 
 
 def choose(classes: list[str], probabilities: Floats, decision: Decision) -> Ints:
@@ -30,17 +33,25 @@ def cost_matrix(classes: list[str], decision: Decision) -> Floats:
     return costs
 
 
+def unknown_classes(decision: Decision, classes: Collection[str]) -> str | None:
+    """A warning, if a threshold or a cost can have no effect."""
+    named = {*decision.threshold, *decision.costs, *(name for row in decision.costs.values() for name in row)}
+    if unknown := sorted(named.difference(classes)):
+        return f"decision names {', '.join(map(repr, unknown))}, but the model has no such class. Check the spelling."
+    return None
+
+
 def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
     """Each event's chosen class, its label or None, and the reason for a None."""
     events = np.arange(len(scores.known))
-    too_few = np.full(len(events), len(scores.classes) < 2)
-    chosen, unsure = np.zeros_like(events), too_few
-    if len(scores.classes) > 1:
-        chosen = choose(scores.classes, scores.probabilities, decision)
+    if len(scores.classes) < 2:
+        chosen, reasons = np.zeros_like(events), np.full_like(events, TOO_FEW_CLASSES)
+    else:
+        chosen, reasons = choose(scores.classes, scores.probabilities, decision), np.full_like(events, ANSWERED)
         if decision.min_probability:
-            unsure = scores.probabilities[chosen, events] < decision.min_probability
-    reasons = np.where(too_few, 1, np.where(scores.known, 3 * unsure, 2))
-    labels = np.where(reasons, 0, chosen + 1)
+            reasons[scores.probabilities[chosen, events] < decision.min_probability] = BELOW_MIN_PROBABILITY
+        reasons[~scores.known] = NO_KNOWN_FEATURE
+    labels = np.where(reasons == ANSWERED, chosen + 1, 0)
     return chosen, Coded.picked([None, *scores.classes], labels), Coded.picked([None, *ABSTENTIONS], reasons)
 
 
@@ -50,8 +61,8 @@ def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
     # numpy sorts much faster than it argsorts, so each class's number takes the place of its probability's last bits.
     last_bits = (1 << len(classes).bit_length()) - 1
     keys = np.bitwise_or(probabilities.T.view(np.int64), last_bits, order="C")
-    np.subtract(classes, keys, out=keys)
+    np.subtract(classes, keys, out=keys)  # negated, so that the most probable sorts first
     keys.sort(axis=1)
-    ranking = keys[:, :top] + last_bits & last_bits
+    ranking = (keys[:, :top] + last_bits) & last_bits
     # Two that differ only in those bits are tied, and are listed alike.
     return ranking, np.minimum.accumulate(probabilities[ranking.T, events]).T

@@ -48,11 +48,10 @@ class Engine:
 
     def admit(self, model: Model, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
         """Refuses labels that would pass `model.max_classes`."""
-        has_room = self.class_guard(model)
-        refused = {label for label in events.labels.counts() if not has_room(label)}
-        if not refused:
+        if all(map(self.class_guard(model), events.labels.counts())):
             return events, []
-        kept = np.array([label not in refused for label in events.labels.tolist()])
+        has_room = self.class_guard(model)
+        kept = np.array([label is None or has_room(label) for label in events.labels.tolist()])
         return events.take(kept.nonzero()[0]), [self.refusal(messages[row]) for row in events.rows[~kept].tolist()]
 
     def class_guard(self, model: Model) -> Callable[[str], bool]:
@@ -83,37 +82,28 @@ class Engine:
             self.config.model.weighted and len(labeled) > 0 and self._order.is_mixed(model, events.labels[labeled])
         )
         stops = _own_label_stops(events)
-        view, deltas, merged, start = model, list[Delta](), 0, 0
-
-        def catch_up() -> Model:
-            nonlocal view, merged
-            if merged < len(deltas):
-                view = model.fork() if view is model else view
-                view.merge(deltas[merged])
-                merged += 1
-            return view
-
+        draft, start = _Draft(model), 0
         while start < len(events):
-            end = min(self._step_end(catch_up(), labeled, start), int(stops[start]))
+            end = min(self._step_end(draft.model(), labeled, start), int(stops[start]))
             to_learn = events.labeled[start:end]
             if to_learn.any():
                 step = events.take(to_learn.nonzero()[0] + start)
-                sample = len(step) if in_bursts else TRUST_SAMPLE
+                view, sample = draft.model(), len(step) if in_bursts else TRUST_SAMPLE
                 scores, tested, delta = self.trainer.test_then_train(view, step, teach_trust, sample)
-                deltas.append(delta)
+                draft.deltas.append(delta)
                 if not joined:
                     outcome.tested.append(tested)
                     self.drift.see_events(step, scores, view.events)
                     self.drift.see_outcomes(tested)
             if not to_learn.all():
-                outcome.predictions.append(self._predict(catch_up(), events.take((~to_learn).nonzero()[0] + start)))
+                outcome.predictions.append(self._predict(draft.model(), events.take((~to_learn).nonzero()[0] + start)))
             start = end
-        if deltas:
+        if deltas := draft.deltas:
             outcome.delta = deltas[0] if len(deltas) == 1 else Model(deltas).to_delta()
             if teach_trust:
                 self._held_aside.clear()
             elif self.config.model.weighted:
-                outcome.delta.trust = self._rehearse(catch_up(), events.take(labeled))
+                outcome.delta.trust = self._rehearse(draft.model(), events.take(labeled))
         return outcome
 
     def _rehearse(self, view: Model, labeled: Events) -> Trust | None:
@@ -139,6 +129,23 @@ class Engine:
         explanations = explain(scores, chosen, output.explain) if output.explain else None
         ranking, chances = rank(scores.probabilities, output.top)
         return Predictions(events, labels, reasons, scores.classes, ranking, chances, explanations)
+
+
+class _Draft:
+    """The model with a batch's lessons so far. They are merged into a fork, and only when they are asked for."""
+
+    def __init__(self, model: Model) -> None:
+        self.deltas: list[Delta] = []
+        self._model = model
+        self._merged = 0
+
+    def model(self) -> Model:
+        for delta in self.deltas[self._merged :]:
+            if not self._merged:
+                self._model = self._model.fork()
+            self._model.merge(delta)
+            self._merged += 1
+        return self._model
 
 
 def _own_label_stops(events: Events) -> Ints:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.model.arrays import Floats, Ints
+from bayesd.model.arrays import Floats, Ints, rank_in_group
 from bayesd.model.classifier import Scores
 from bayesd.model.observations import Speller
 
@@ -73,5 +73,4 @@ def _contributions(scores: Scores, winner: Ints, runner_up: Ints) -> Iterator[tu
 def _strongest(rows: Ints, strengths: Floats, count: int) -> Ints:
     """Each event's `count` strongest entries, by event and then by strength."""
     order = np.lexsort((-strengths, rows))
-    rank = np.arange(len(order)) - rows[order].searchsorted(rows[order])
-    return order[(rank < count) & (strengths[order] > NEGLIGIBLE)]
+    return order[(rank_in_group(rows[order]) < count) & (strengths[order] > NEGLIGIBLE)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import UNSET
 
 from bayesd.config.schema import Config
 from bayesd.engine.engine import Engine
@@ -14,10 +15,10 @@ from bayesd.engine.join.store import JoinStore
 from bayesd.engine.quality import Tested
 from bayesd.errors import UserError
 from bayesd.events.decode import EventDecoder
-from bayesd.events.documents import dig, parse_objects
+from bayesd.events.documents import dig
 from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
-from bayesd.events.labels import LateLabel, decode_labels
+from bayesd.events.labels import LateLabel, decode_labels, given_label, label_bodies
 from bayesd.events.messages import Message, MessageList, Reject
 from bayesd.model.model import Model
 
@@ -61,12 +62,9 @@ class FileDecoder:
 
     def _late(self, lines: Sequence[Message]) -> list[bool]:
         fields, paths = self._config.fields, self._config.feature_paths().values()
-        documents = parse_objects([line.value for line in lines], {})
-        bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
         return [
-            all(dig(body, path) is None for path in paths)
-            and dig(body, fields.label, dig(body, "label", ...)) is not ...
-            for body in bodies
+            all(dig(body, path) is None for path in paths) and given_label(body, fields) is not UNSET
+            for body in label_bodies([line.value for line in lines], fields, {})
         ]
 
 
@@ -78,6 +76,7 @@ class OfflineRun:
         self._store = JoinStore(JOIN_CACHE_BYTES) if config.labels else None
         self._offset = 0
         self._clock = -math.inf
+        self._unsent: list[LateLabel] = []
 
     def feed(self, events: Events, messages: MessageList, labels: Sequence[LateLabel] = ()) -> Result:
         events, rejects = self.engine.admit(self.model, events, messages)
@@ -87,27 +86,26 @@ class OfflineRun:
             self.model.merge(outcome.delta)
         result = Result(outcome.predictions, outcome.tested, rejects)
         if self._store:
-            # A file's clock is its newest event, and a label arrives when it is read.
+            # A file's clock is its newest event. A label arrives when it is read, or with the first event.
             self._clock = float(np.max(events.times, initial=self._clock))
-            records: list[JoinRecord] = [
-                b for _, b in bundle_events(events, outcome.predictions, events.times, stamp, 1)
-            ]
-            arrived = self._clock if self._clock > -math.inf else math.inf
-            records += [b for _, b in bundle_labels([late._replace(arrived=arrived) for late in labels], 1)]
-            self._join(self._store, records, self._clock, result)
+            self._unsent += labels
+            if self._clock > -math.inf:
+                bundles = bundle_events(events, outcome.predictions, events.times, stamp, 1)
+                self._join(self._store, [bundle for _, bundle in bundles], self._clock, result)
         return result
 
     def finish(self) -> Result:
         """The end of the file closes every window."""
         result = Result()
-        while self._store and self._store.extent.entries:
+        while self._store and (self._unsent or self._store.extent.entries):
             self._join(self._store, [], math.inf, result)
         return result
 
-    def _join(self, store: JoinStore, records: list[JoinRecord], watermark: float, result: Result) -> None:
+    def _join(self, store: JoinStore, events: list[JoinRecord], watermark: float, result: Result) -> None:
         assert self.engine.config.labels
         matcher = Matcher(self.engine, self.model, 0)
-        for record in records:
+        labels, self._unsent = [late._replace(arrived=self._clock) for late in self._unsent], []
+        for record in [*events, *(bundle for _, bundle in bundle_labels(labels, 1))]:
             matcher.read(store, self._offset, record)
             self._offset += 1
         matcher.expire(store, watermark, self.engine.config.labels.max_pending)

@@ -7,6 +7,7 @@ but from a sample of every class, held aside.
 import numpy as np
 
 from bayesd.events.events import Events
+from bayesd.model.arrays import rank_in_group
 from bayesd.model.coded import Coded
 from bayesd.model.model import Model
 
@@ -71,7 +72,7 @@ class HeldAside:
         draws = np.append(self._draws, self._random.random(len(labeled)))
         names, classes = events.labels.distinct, events.labels.codes
         order = np.lexsort((draws, classes))
-        rank = np.arange(len(order)) - classes[order].searchsorted(classes[order])
+        rank = rank_in_group(classes[order])
         kept = np.sort(order[(rank < max(size // len(names), 1)) & (draws[order] < HELD_ASIDE)])
         self._events, self._draws = events.take(kept), draws[kept]
         grown = len(labeled) >= REHEARSAL_BATCH or self.seen >= self._seen_when_used * (1 + REHEARSAL_GROWTH)

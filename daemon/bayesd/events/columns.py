@@ -1,7 +1,6 @@
 """Message values to one column for each top-level key that the config reads."""
 
 import struct
-from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,11 +14,10 @@ from bayesd.model.values import Misfits
 
 VALUES_AT_ONCE = 25_000  # so that a stretch's Python objects are freed while they are still in the CPU's cache
 EVENTS_AT_ONCE = 800
-# Python takes True for 1, so no column that is coded may hold both.
 USUAL_TYPES: dict[str | None, tuple[Any, Any]] = {
     "number": (float | None, np.nan),
-    "category": (str | int | None, None),
-    "boolean": (bool | str | None, None),
+    "category": (str | int | bool | None, None),
+    "boolean": (str | int | bool | None, None),
 }
 
 
@@ -41,7 +39,7 @@ class ColumnReader:
     def read(self, values: list[bytes | None], misfits: Misfits) -> tuple[dict[str, Any], set[int]]:
         """The columns, and the rows that had no event: tombstones and misfits."""
         check_limits(values, misfits)
-        columns = [_Column(kind) for kind in self._kinds.values()]
+        columns = [COLUMNS.get(kind, _Column)() for kind in self._kinds.values()]
         empty: set[int] = set()
         size = min(VALUES_AT_ONCE // len(columns) + 1, EVENTS_AT_ONCE)
         for start in range(0, len(values), size):
@@ -64,22 +62,62 @@ class ColumnReader:
 
 
 class _Column:
-    def __init__(self, kind: str | None) -> None:
-        self._coder = Coder() if kind in USUAL_TYPES and kind != "number" else None
-        self._compact = (self._coder.code if self._coder else _floats) if kind in USUAL_TYPES else None
+    """Takes its values a stretch at a time. If every stretch could be packed, so is the whole."""
+
+    def __init__(self) -> None:
         self._parts: list[Any] = []
 
     def extend(self, values: list[Any], typed: bool) -> None:
-        self._parts.append(self._compact(values) if self._compact and typed else values)
+        self._parts.append(self._packed(values) if typed else values)
 
     def finish(self) -> Any:
         if self._parts and all(isinstance(part, np.ndarray) for part in self._parts):
-            return self._whole(np.concatenate(self._parts))
-        parts = (part if isinstance(part, list) else self._whole(part).tolist() for part in self._parts)
+            return self._column_of(np.concatenate(self._parts))
+        parts = (part if isinstance(part, list) else self._column_of(part).tolist() for part in self._parts)
         return list(chain.from_iterable(parts))
 
-    def _whole(self, array: Any) -> Any:
-        return Coded(self._coder.distinct(), array) if self._coder else array
+    def _packed(self, values: list[Any]) -> Any:
+        return values
+
+    def _column_of(self, packed: Any) -> Any:
+        return packed
+
+
+class _Numbers(_Column):
+    def _packed(self, values: list[Any]) -> Floats:
+        try:
+            return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+        except struct.error:  # a null
+            return np.array(values, np.float64)
+
+
+class _Repeating(_Column):
+    def __init__(self) -> None:
+        super().__init__()
+        self._coder = Coder()
+
+    def _packed(self, values: list[Any]) -> Any:
+        return self._coder.code(values)
+
+    def _column_of(self, packed: Any) -> Coded:
+        return Coded(self._coder.distinct(), packed)
+
+
+class _Names(_Repeating):
+    """Python takes True for 1, but they are two names, so a column that may have both isn't coded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._types: set[type] = set()
+
+    def _packed(self, values: list[Any]) -> Any:
+        codes = self._coder.code(values)
+        if 0 in self._coder or 1 in self._coder:
+            self._types.update(map(type, values))
+        return values if {bool, int} <= self._types else codes
+
+
+COLUMNS: dict[str | None, type[_Column]] = {"number": _Numbers, "category": _Names, "boolean": _Repeating}
 
 
 def _cells(documents: Any) -> list[Any]:
@@ -88,10 +126,3 @@ def _cells(documents: Any) -> list[Any]:
     for fields in map(msgspec.structs.astuple, documents):
         cells += fields
     return cells
-
-
-def _floats(values: Sequence[float | None]) -> Floats:
-    try:
-        return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
-    except struct.error:  # a null
-        return np.array(values, np.float64)

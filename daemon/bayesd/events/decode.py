@@ -9,16 +9,21 @@ from bayesd.errors import Misfit
 from bayesd.events.columns import ColumnReader
 from bayesd.events.documents import Unframe, dig
 from bayesd.events.events import Events
-from bayesd.events.messages import Message, Messages, Reject
-from bayesd.model.arrays import Floats, Objects, objects
-from bayesd.model.coded import Coded
-from bayesd.model.values import Misfits, read_coded, read_each, read_names, read_numbers, read_time
+from bayesd.events.fields import (
+    arrival_times,
+    id_outside_value,
+    is_outside_value,
+    read_ids,
+    read_keys,
+    read_labels,
+    read_times,
+    read_weights,
+)
+from bayesd.events.messages import Messages, Reject, rejects
+from bayesd.model.arrays import Floats, objects
+from bayesd.model.values import Misfits
 
-LONGEST_LABEL = 200
-LONGEST_ID = 1000
-LARGEST_WEIGHT = 1e9
 CLOCK_SKEW = 60
-KEY, HEADER = "$key", "$header."
 
 
 class Decoded(NamedTuple):
@@ -64,19 +69,19 @@ class EventDecoder:
             return column
 
         fields = self._config.fields
-        if from_envelope := fields.id == KEY or fields.id.startswith(HEADER):
+        if from_envelope := is_outside_value(fields.id):
             raw[fields.id] = [id_outside_value(messages[row], fields.id) for row in range(len(messages))]
         events = Events(
             np.arange(len(messages)),
             read(fields.id, read_keys if from_envelope else read_ids),
             read(fields.label, read_labels),
-            read(fields.weight, _read_weights) if fields.weight else np.ones(len(messages)),
+            read(fields.weight, read_weights) if fields.weight else np.ones(len(messages)),
             arrival_times(messages, now) if self._timed else np.full(len(messages), now),
             {name: read(path, self._config.features[name].read) for name, path in self._paths.items()},
             {path: objects(raw[path]) for path in self._config.output.include},
         )
         if fields.time:
-            events.times = self._believable(read(fields.time, _read_times), messages, now)
+            events.times = self._believable(read(fields.time, read_times), messages, now)
         if not all(events.ids):
             for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
                 events.ids[row] = messages[row].origin
@@ -118,48 +123,3 @@ def _follow(top: dict[str, Sequence[Any]], path: str, absent: object) -> Sequenc
     if not dot:
         return top[path]
     return [dig(parent, rest, absent) if flat is absent else flat for flat, parent in zip(top[path], top[head])]
-
-
-def rejects(messages: Messages, misfits: Misfits) -> list[Reject]:
-    return [Reject(messages[row], misfits[row].reason, str(misfits[row])) for row in sorted(misfits)]
-
-
-def arrival_times(messages: Messages, now: float) -> Floats:
-    seconds = np.array(messages.timestamps(), np.float64) / 1000
-    return np.where(seconds < 0, now, np.minimum(seconds, now))
-
-
-def id_outside_value(message: Message, where: str) -> bytes | None:
-    return message.key if where == KEY else dict(message.headers).get(where.removeprefix(HEADER))
-
-
-def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
-    return read_ids([value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits)
-
-
-def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
-    return _short_names(values, LONGEST_ID, misfits)
-
-
-def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
-    labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
-    return labels.renamed([label or None for label in labels.distinct])
-
-
-def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:
-    names = read_names(values, misfits)
-    if max(map(len, filter(None, names.tolist())), default=0) > longest:
-        too_long = Misfit(f"longer than {longest} characters", "too_large")
-        misfits.update({row: too_long for row, name in enumerate(names) if name and len(name) > longest})
-    return names
-
-
-def _read_weights(values: Sequence[Any], misfits: Misfits) -> Floats:
-    weights = np.nan_to_num(read_numbers(values, misfits), nan=1.0)
-    for row in ((weights < 0) | (weights > LARGEST_WEIGHT)).nonzero()[0].tolist():
-        misfits[row] = Misfit(f"expected a weight from 0 to {LARGEST_WEIGHT:g}", "out_of_range")
-    return weights
-
-
-def _read_times(values: Sequence[Any], misfits: Misfits) -> Floats:
-    return read_each(values, read_time, misfits).astype(np.float64)

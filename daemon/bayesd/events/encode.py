@@ -44,7 +44,8 @@ def encode_predictions(predictions: Predictions, version: int) -> list[bytes]:
     first_name, later_name = _pieces(b"%b:", predictions.classes), _pieces(b",%b:", predictions.classes)
     endings = _endings(predictions, version)
     encoded: list[bytes] = []
-    for start in range(0, len(ids), size := CHANCES_AT_ONCE // (listed + 1) + 1):
+    size = CHANCES_AT_ONCE // (listed + 1) + 1
+    for start in range(0, len(ids), size):
         rows = slice(start, start + size)
         chances = _encode(predictions.chances[rows].ravel().tolist())[1:-1].split(b",")
         columns = [repeat(b'{"id":'), map(_encode, ids[rows].tolist()), labels[rows].tolist()]

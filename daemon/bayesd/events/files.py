@@ -59,7 +59,8 @@ class EventFile:
         head = list(islice(lines, LINES_SAMPLED))
         starts = [line.strip()[:2] for line in head if line.strip()]
         if starts and starts[0] in ("[", "[{", "{"):
-            raise UserError(f"{self.name} is one JSON document. Expected an object on each line: `jq -c` converts it.")
+            command = "jq -c ." if starts[0] == "{" else "jq -c '.[]'"
+            raise UserError(f"{self.name} is one JSON document. Expected an object on each line, as `{command}` gives.")
         if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
             return ((at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip())
         self.is_csv = True

@@ -1,12 +1,12 @@
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
-from bayesd.events.decode import HEADER, KEY, arrival_times, id_outside_value, read_ids, read_keys, read_labels, rejects
 from bayesd.events.documents import Unframe, dig, parse_objects
-from bayesd.events.messages import Message, Messages, Reject
+from bayesd.events.fields import arrival_times, id_outside_value, is_outside_value, read_ids, read_keys, read_labels
+from bayesd.events.messages import Message, Messages, Reject, rejects
 from bayesd.model.values import Misfits
 
 
@@ -23,16 +23,26 @@ class DecodedLabels(NamedTuple):
     tombstones: int
 
 
+def label_bodies(values: list[bytes | None], fields: Fields, misfits: Misfits) -> list[Any]:
+    """A label may come in the events' envelope, or bare."""
+    documents = parse_objects(values, misfits)
+    return [dig(document, fields.root, document) for document in documents] if fields.root else documents
+
+
+def given_label(body: Any, fields: Fields) -> Any:
+    """UNSET if there is none. A null is a withdrawal."""
+    return dig(body, fields.label, dig(body, "label", UNSET))
+
+
 def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unframe | None = None) -> DecodedLabels:
     """Reads `id` and `label`, or else the fields that events keep them in."""
     misfits: Misfits = {}
-    documents = parse_objects(unframe(messages, misfits) if unframe else messages.values(), misfits)
-    bodies = [dig(document, fields.root, document) for document in documents] if fields.root else documents
+    bodies = label_bodies(unframe(messages, misfits) if unframe else messages.values(), fields, misfits)
     whole = [messages[row] for row in range(len(messages))]
-    given = [dig(body, fields.label, dig(body, "label", UNSET)) for body in bodies]
+    given = [given_label(body, fields) for body in bodies]
     labels = read_labels([None if label is UNSET else label for label in given], misfits).tolist()
     ids = read_ids([dig(body, fields.id, dig(body, "id")) for body in bodies], misfits)
-    if fields.id == KEY or fields.id.startswith(HEADER):
+    if is_outside_value(fields.id):
         for row in (~ids.astype(bool)).nonzero()[0].tolist():
             ids[row] = read_keys([id_outside_value(whole[row], fields.id)], {})[0]
     found, tombstones = [], 0

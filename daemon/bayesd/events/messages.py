@@ -2,6 +2,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from bayesd.model.values import Misfits
+
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -86,3 +88,7 @@ class Reject(NamedTuple):
     message: Message
     reason: str  # one of REASONS
     cause: str
+
+
+def rejects(messages: Messages, misfits: Misfits) -> list[Reject]:
+    return [Reject(messages[row], misfits[row].reason, str(misfits[row])) for row in sorted(misfits)]

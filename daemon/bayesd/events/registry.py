@@ -3,6 +3,7 @@
 import io
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from bayesd.events.messages import Headers, Messages
 from bayesd.model.values import Misfits
 
 GUID_HEADER = "__value_schema_id"
+LARGEST_ID = 2**31 - 1
 SCHEMA_NOT_FOUND = 40403  # a bare 404 could be a proxy's, with the registry down behind it
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
@@ -54,8 +56,12 @@ class Registry:
                 misfits[row], values[row] = misfit, None
         return values
 
+    def check_reachable(self) -> None:
+        with suppress(Misfit):  # "no such schema" is an answer, and needs no permission on any subject
+            self._fetch_reader(LARGEST_ID)
+
     def _fetch_reader(self, schema_id: int | str) -> Callable[[bytes], bytes]:
-        if isinstance(schema_id, int) and schema_id >= 1 << 31:  # the registry would answer like a proxy
+        if isinstance(schema_id, int) and schema_id > LARGEST_ID:  # the registry would answer like a proxy
             raise _misfit(f"the registry has no schema {schema_id}")
         fetch: Any = self._client.get_schema if isinstance(schema_id, int) else self._client.get_schema_by_guid
         schema: Schema = self._ask(fetch, schema_id)

@@ -55,6 +55,11 @@ def _factorize_by_hash(codes: Ints) -> tuple[Ints, Ints]:
     return distinct, positions
 
 
+def rank_in_group(sorted_groups: Ints) -> Ints:
+    """How many entries of its own group come before each."""
+    return np.arange(len(sorted_groups)) - sorted_groups.searchsorted(sorted_groups)
+
+
 def sum_by(groups: Column, values: Floats, size: int) -> Floats:
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
 

@@ -1,6 +1,6 @@
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from operator import itemgetter
@@ -49,6 +49,9 @@ class Coded:
         """None and the empty string are missing."""
         return np.array(list(map(bool, self.distinct)), bool).take(self.codes)
 
+    def among(self, values: Container[Any]) -> Flags:
+        return np.array([value in values for value in self.distinct], bool).take(self.codes)
+
     def counts(self) -> dict[str, int]:
         """Of the values that are present."""
         return {value: size for value, size in zip(self.distinct, np.bincount(self.codes).tolist()) if value}
@@ -59,6 +62,9 @@ class Coder:
 
     def __init__(self) -> None:
         self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._codes
 
     def code(self, values: Sequence[Any]) -> Ints:
         codes = itemgetter(*values)(self._codes) if len(values) > 1 else [self._codes[value] for value in values]

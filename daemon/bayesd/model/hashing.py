@@ -21,7 +21,8 @@ def code_points(text: str) -> Codes:
 
 def hash_spans(codes: Codes, starts: Ints, ends: Ints) -> Ints:
     """Hashes each `codes[start:end]` as a polynomial, from one running sum over the whole text."""
-    powers, inverse_powers = _powers(max(len(codes).bit_length(), 16) + 1 & ~1)
+    bits = max(len(codes).bit_length(), 16)
+    powers, inverse_powers = _powers(bits + bits % 2)  # even, so that few sizes are cached
     running = np.zeros(len(codes) + 1, np.uint64)
     np.multiply(codes, powers[: len(codes)], out=running[1:])
     running.cumsum(out=running)

@@ -14,6 +14,7 @@ from bayesd.model.coded import Coded
 LARGEST_NUMBER = 1e30
 LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
+MISSING_WORDS = frozenset(["", "nan", "na", "n/a", "null", "none", "\\n", "?"])  # as R, SQL and others write it
 NAME_TYPES = {str, type(None)}
 NUMBER_TYPES = {float, int, type(None)}
 
@@ -42,9 +43,12 @@ def read_number(value: object) -> float:
     if value is None:
         return math.nan
     if isinstance(value, str):
+        text = value
         try:
-            value = float(value.strip() or "nan")
+            value = float(text)
         except ValueError:
+            if text.strip().lower() in MISSING_WORDS:
+                return math.nan
             raise Misfit("expected a number such as 1234.5, got a string that isn't one") from None
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise wrong_type("a number", value)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,6 @@ SHORT_LAG, LONGEST_LAG = 8, 512
 
 class Backtest:
     def __init__(self, config: Config, now: float, delay: Span | None = None) -> None:
-        if delay and config.labels:
-            raise UserError("--delay holds back labels that come with their events; this config has late labels")
         if delay and delay.unit == "seconds" and not config.fields.time:
             raise UserError("--delay as a duration needs fields.time; or give a number of events")
         self.run = OfflineRun(config)
@@ -44,6 +43,14 @@ class Backtest:
         result = self.run.finish()
         self._record(result.tested, result.rejects, on_step)
 
+    def figures(self) -> dict[str, Any]:
+        figures = {"rejected": self.rejected, "lag": self.longest_lag}
+        figures |= self.scorecard.figures(self.run.engine.config.decision)
+        if self.delayed and (events := len(self.delayed.scorecard)):
+            undelayed = {"undelayed": self.scorecard.latest(events)}
+            return figures | {"delayed": {"events": events} | self.delayed.scorecard.latest(events) | undelayed}
+        return figures
+
     def _record(self, tested: list[Tested], rejects: list[Reject], on_step: Callable[[list[Reject]], None]) -> None:
         for part in tested:
             self.scorecard.add(part)
@@ -57,16 +64,18 @@ class Backtest:
 
 
 class Delayed:
-    """A second model, which gets each label only after a delay."""
+    """A second model, which gets each label only after a delay. It is scored once the first has come."""
 
     def __init__(self, config: Config, delay: Span) -> None:
         self.delay = delay
         self.scorecard = Scorecard()
-        self._run = OfflineRun(config)
+        self._run = OfflineRun(config.model_copy(update={"labels": None}))
         self._waiting: deque[tuple[float, Stretch]] = deque()
         self._clock = 0.0
 
     def feed(self, stretch: Stretch) -> None:
+        if stretch.labels:
+            raise UserError("this file has late labels already, so leave out --delay")
         events = stretch.events.take(stretch.events.labeled.nonzero()[0])
         if not len(events):
             return
@@ -75,8 +84,9 @@ class Delayed:
         while self._waiting and self._waiting[0][0] <= start:
             due = self._waiting.popleft()[1]
             self._run.feed(due.events, due.messages)
-        classifier = self._run.engine.classifier
-        scores = classifier.score(self._run.model, classifier.observe(events.features), len(events))
-        self.scorecard.add(Tested(scores.classes, scores.probabilities, events.labels))
+        if self._run.model.events:
+            classifier = self._run.engine.classifier
+            scores = classifier.score(self._run.model, classifier.observe(events.features), len(events))
+            self.scorecard.add(Tested(scores.classes, scores.probabilities, events.labels))
         self._clock = max(start, float(events.times.max())) if timed else start + len(events)
         self._waiting.append((self._clock + self.delay.length, Stretch(stretch.messages, events, [], [])))

@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesd.config.schema import MAX_FEATURES, UNUSABLE_IN_PATH
 from bayesd.errors import Misfit, UserError
 from bayesd.events.documents import dig
 from bayesd.model.features.boolean import read_boolean
 from bayesd.model.features.counts import read_counts
-from bayesd.model.values import read_name, read_number, read_time
+from bayesd.model.values import Misfits, read_name, read_numbers, read_time
 
 ENVELOPES = ("payload.after", "after", "payload")
 ENVELOPE_MARKS = {"schema", "op"}
@@ -22,6 +24,7 @@ NUMBER_WITH_TRIMMINGS = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.' \u00a0\u20
 ENOUGH_TO_JUDGE = 20  # values, before "every one is different" means anything
 MOST = 0.95
 MOST_MAP_KEYS = 30
+MOST_CODES = 12
 
 
 class Guess(NamedTuple):
@@ -95,37 +98,51 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
         return Guess("counts", "lists of terms, or their counts") if fits else Guess("skip", "it holds mixed shapes")
     names = [read_name(value) or "" for value in values]
     distinct = len(set(names))
-    unique = distinct == len(names) >= ENOUGH_TO_JUDGE
     if path.lower() == "id" or (ID_NAME.search(path) and distinct == len(names)):
         return Guess("id", "it identifies the event")
     if distinct == 1:
         return Guess("skip", "always the same")
     if all(map(DATE.fullmatch, names)):
-        return Guess("time" if _share(values, read_time) == 1 else "skip", "a timestamp")
+        readable = _share(values, read_time) == 1
+        return Guess("time", "a timestamp") if readable else Guess("skip", "a date; fields.time needs it as 2026-05-01")
     if ID_NAME.search(path):
         many = distinct > len(names) / 2
         return (
             Guess("skip", "an id that seldom repeats") if many else Guess("category", f"an id with {distinct} values")
         )
-    if distinct <= 6 and _share(values, read_boolean) == 1 and len(set(map(read_boolean, values))) > 1:
+    if distinct <= 6 and _share(values, read_boolean) == 1 and {"true", "false"} <= set(map(read_boolean, values)):
         return Guess("boolean", "true or false")
     coded = any(re.fullmatch(r"0\d+", name) for name in names)  # such as a postal code
     quoted = not from_csv and isinstance(values[0], str) and distinct < ENOUGH_TO_JUDGE and "." not in "".join(names)
-    if not coded and not quoted and (share := _share(values, read_number)) > MOST:
-        numbers = [read_number(value) for value in values if _share([value], read_number)]
-        if TIME_NAME.search(path) and min(numbers) > 6e8:
-            return Guess("time", "a timestamp")
-        if unique and numbers == [numbers[0] + i for i in range(len(numbers))]:
-            return Guess("skip", "it numbers the rows")
-        misfits = "; some values aren't numbers, and their events will be rejected" * (share < 1)
-        return Guess("number", f"from {min(numbers):g} to {max(numbers):g}{misfits}")
+    if not coded and not quoted and (guess := _guess_number(path, values)):
+        return guess
     if from_csv and not coded and all(map(NUMBER_WITH_TRIMMINGS.fullmatch, names)):
         return Guess("skip", "numbers with separators or units; write them like 1234.5 to use them")
     words = sum(len(name.split()) for name in names) / len(names)
     unspaced = sum(not name.isascii() and len(name) > 5 for name in names) > len(names) / 2
     if (words >= 2 or unspaced) and (distinct > 0.3 * len(names) or words >= 5):
         return Guess("text", f"{words:.0f} words on average" if words >= 2 else "free text")
-    return Guess("skip", "every value is different") if unique else Guess("category", f"{distinct} values")
+    if len(names) >= ENOUGH_TO_JUDGE and distinct > MOST * len(names):
+        return Guess("skip", "its values hardly ever repeat")
+    return Guess("category", f"{distinct} values")
+
+
+def _guess_number(path: str, values: list[Any]) -> Guess | None:
+    misfits: Misfits = {}
+    numbers = read_numbers(values, misfits)
+    numbers = numbers[~np.isnan(numbers)]
+    if len(numbers) <= MOST * (len(numbers) + len(misfits)):
+        return None
+    if TIME_NAME.search(path) and numbers.min() > 6e8:
+        return Guess("time", "a timestamp")
+    if len(numbers) >= ENOUGH_TO_JUDGE and (np.diff(numbers) == 1).mean() > MOST:
+        return Guess("skip", "it numbers the rows")
+    why = f"from {numbers.min():g} to {numbers.max():g}"
+    if misfits:
+        why += "; some values aren't numbers, and their events will be rejected"
+    elif len(np.unique(numbers)) <= MOST_CODES and not (numbers % 1).any():
+        why += "; if these are codes, make it a category"
+    return Guess("number", why)
 
 
 def _share(values: list[Any], read: Callable[[Any], object]) -> float:

@@ -22,8 +22,8 @@ class Scorecard:
         self._steps = self._kept = 0
         self._stride = 1
 
-    def __bool__(self) -> bool:
-        return bool(self._outcomes)
+    def __len__(self) -> int:
+        return sum(len(outcome[0]) for outcome in self._outcomes)
 
     def add(self, tested: Tested) -> None:
         places, actual = (
@@ -38,6 +38,10 @@ class Scorecard:
         self._steps += 1
         if self._kept > KEPT_PROBABILITIES:
             self._sample, self._kept, self._stride = self._sample[::2], self._kept // 2, self._stride * 2
+
+    def latest(self, events: int) -> dict[str, float]:
+        actual, predicted, _, losses = (np.concatenate(parts)[-events:] for parts in zip(*self._outcomes))
+        return {"accuracy": float((actual == predicted).mean()), "log_loss": float(losses.mean())}
 
     def figures(self, decision: Decision) -> dict[str, Any]:
         names, width = list(self._classes), len(self._classes)

@@ -31,7 +31,9 @@ def common_mistakes(figures: dict[str, Any]) -> list[list[object]]:
 
 
 def remark(feature: dict[str, Any]) -> str:
-    return f"repeats {feature['repeats']}" if feature["repeats"] else "adds nothing" * feature["adds_nothing"]
+    if feature["repeats"]:
+        return f"repeats {feature['repeats']}"
+    return "adds nothing" if feature["adds_nothing"] else ""
 
 
 def listing(values: dict[str, float]) -> str:
@@ -53,8 +55,9 @@ def show_backtest(console: Console, figures: dict[str, Any]) -> None:
         ],
     ]
     if delayed := figures.get("delayed"):
-        summary.append(["delayed accuracy", delayed["accuracy"], f"{delayed['accuracy'] - figures['accuracy']:+.4f}"])
-        summary.append(["delayed log loss", delayed["log_loss"], f"{delayed['log_loss'] - figures['log_loss']:+.4f}"])
+        for name, title in {"accuracy": "delayed accuracy", "log_loss": "delayed log loss"}.items():
+            change = delayed[name] - delayed["undelayed"][name]
+            summary.append([title, delayed[name], f"{change:+.4f} on the last {delayed['events']} events"])
     console.print(table("Each event scored, then learned", ["", "", ""], summary))
     classes = figures["classes"]
     rows = [[name, each["events"], each["precision"], each["recall"]] for name, each in classes.items()]
@@ -74,9 +77,8 @@ def show_model(console: Console, model: dict[str, Any]) -> None:
     size = f"{model['events']} events learned, {model['memory_bytes'] / 2**20:.1f} MiB"
     console.print(f"Version {model['version']}: {model['method']}, {size}\n")
     classes = list(model["classes"])[:CLASSES_SHOWN]
-    title = "Classes" + f" (the largest of {len(model['classes'])}; --json has all)" * (
-        len(classes) < len(model["classes"])
-    )
+    total = len(model["classes"])
+    title = "Classes" if len(classes) == total else f"Classes (the largest of {total}; --json has all)"
     console.print(table(title, ["class", "weight"], [[name, f"{model['classes'][name]:.6g}"] for name in classes]))
     rows = [
         [

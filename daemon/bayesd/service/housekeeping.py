@@ -34,7 +34,8 @@ class Housekeeping:
             lags[partition.topic] += max(ends.get(partition, 0) - ledger.cursor(partition).offset, 0)
         state.metrics.report_lag(lags, max(ends[state.tail.partition] - state.tail.position, 0))
         input_ends = {partition: end for partition, end in ends.items() if partition.topic in plan.inputs}
-        state.joining.look_ahead(ledger, input_ends, now, session.cluster)
+        state.joining.set_horizon(ledger, input_ends, now, session.cluster)
+        state.notices.review(state.pipeline.engine, ledger.model)
 
         obsolete = {
             partition: ledger.cursor(partition).closed for partition in assigned if partition.topic == plan.join

@@ -43,7 +43,7 @@ def serve(listen: str, metrics: CollectorRegistry, probes: dict[str, Probe]) -> 
             self.send_response(status)
             self.send_header("Content-Type", "text/plain; charset=utf-8")
             self.end_headers()
-            self.wfile.write(text.encode() + b"\n" * bool(text))
+            self.wfile.write(f"{text}\n".encode() if text else b"")
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET

@@ -27,9 +27,9 @@ class Intake:
 
     def next(self, seconds: float, limit: int) -> Batch:
         """Polls for the batch after it too: a poll during its commit could give its partitions away."""
-        batch, self._ahead = self._ahead or self._poll(seconds, limit), None
-        if len(batch.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING):
-            self._ahead = self._poll(0, limit)
+        batch = self._ahead or self._poll(seconds, limit)
+        in_backlog = len(batch.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING)
+        self._ahead = self._poll(0, limit) if in_backlog and self._pipeline.config.transactional else None
         return batch
 
     def decoded(self, batch: Batch) -> Inputs:

@@ -79,7 +79,7 @@ class Joining:
                 store.commit(cursor.offset)
         log.info("holding %d events for late labels, after %.1f s", self.pending, time.monotonic() - started)
 
-    def look_ahead(self, ledger: Ledger, input_ends: Offsets, asked_at: float, cluster: Cluster) -> None:
+    def set_horizon(self, ledger: Ledger, input_ends: Offsets, asked_at: float, cluster: Cluster) -> None:
         """Windows close by the slowest input with a backlog, so a label that is only unread is never late."""
         if self._stores and not self._horizon:
             cursors = ((ledger.cursor(partition), end) for partition, end in input_ends.items())

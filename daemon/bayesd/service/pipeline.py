@@ -11,11 +11,13 @@ from bayesd.engine.engine import Engine
 from bayesd.engine.join.matcher import Joined
 from bayesd.engine.join.records import JoinRecord, Stamp, bundle_events, bundle_labels, encode_record
 from bayesd.engine.quality import Tested
-from bayesd.events.decode import Decoded, EventDecoder, arrival_times
+from bayesd.events.decode import Decoded, EventDecoder
 from bayesd.events.documents import Unframe
 from bayesd.events.encode import Predictions, encode_predictions
+from bayesd.events.fields import arrival_times
 from bayesd.events.labels import DecodedLabels, decode_labels
 from bayesd.events.messages import MessageList, Messages, Reject
+from bayesd.model.coded import Coded
 from bayesd.model.delta import Delta
 from bayesd.modellog.ledger import Ledger
 from bayesd.service.outbox import Outbox, Send
@@ -80,10 +82,12 @@ class Pipeline:
     def _split(self, messages: Messages) -> tuple[Messages, Messages, Messages]:
         if not self._plan.labels:
             return messages, MessageList([]), MessageList([])
-        role = dict.fromkeys(self._plan.consumed, 0) | {self._plan.labels[0]: 1, self._plan.join: 2}
-        roles = np.fromiter(map(role.__getitem__, messages.topics()), np.int8, len(messages))
-        events, labels, joined = (messages.take((roles == each).nonzero()[0].tolist()) for each in range(3))
-        return events, labels, joined
+        topics = Coded.of(messages.topics())
+
+        def of(*names: str) -> Messages:
+            return messages.take(topics.among(names).nonzero()[0].tolist())
+
+        return of(*self._plan.events, *self._plan.training), of(*self._plan.labels), of(self._plan.join)
 
     def read_events(
         self, work: Work, messages: Messages, decoded: Decoded, ledger: Ledger, outbox: Outbox, now: float

@@ -66,13 +66,14 @@ class Replica:
         cpu_before, messages = time.thread_time(), batch.messages
         reached = {each: max(offset, batch.positions.get(each, 0)) for each, offset in self._reached.items()}
         if len(messages):
-            self._session.check_same_topics()  # or these could be a recreated topic's, from the old one's cursor
+            self._session.refresh_topics_if_stale()  # or these could be a recreated topic's, from the old cursor
         work = self._process(self._intake.decoded(batch), reached)
         if ranges := self._ranges(messages, reached):
             self._commit(work, ranges, assignment)
             self._reached, self._learning = reached, bool(work.deltas)
             self._limit.observe(messages, time.thread_time() - cpu_before)
             self._state.metrics.count(work, time.monotonic() - batch.polled_at)
+            self._state.notices.see_rejects(work.rejects)
 
     def _commit(self, work: Work, ranges: list[Range], assignment: Assignment) -> None:
         """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""

@@ -54,7 +54,7 @@ class Session:
         self._refreshed = time.monotonic()
         return self._partitions(self.plan.consumed)
 
-    def check_same_topics(self) -> None:
+    def refresh_topics_if_stale(self) -> None:
         if time.monotonic() - self._refreshed > TRUSTED_SECONDS:
             self.refresh_topics()
 

@@ -12,6 +12,7 @@ from bayesd.modellog.tail import Tail
 from bayesd.service import systemd
 from bayesd.service.joining import Joining
 from bayesd.service.metrics import Metrics
+from bayesd.service.notices import Notices
 from bayesd.service.pipeline import Pipeline
 from bayesd.transport.base import Offsets
 
@@ -37,6 +38,7 @@ class State:
         self.snapshotter = Snapshotter(self.tail, config.model.history)
         self.joining = Joining(config, self.keep_going)
         self.metrics = Metrics(config, self.tail, self.pipeline.engine, self.joining)
+        self.notices = Notices()
         self.training_ends: Offsets | None = None  # emptied once the backlog that was there at start-up is learned
         self.not_ready: str | None = "starting"
         self.stop_requested = self.reload_requested = False

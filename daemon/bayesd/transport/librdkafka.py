@@ -230,7 +230,7 @@ class Writer:
                 for value, key, each in zip(values, keys, headers or repeat(None)):
                     produce(topic, value, key, partition, timestamp=timestamp or 0, headers=list(each or ()))
             else:
-                deque(map(produce, repeat(topic), values, keys, repeat(partition)), 0)
+                deque(map(produce, repeat(topic), values, keys, repeat(partition)), maxlen=0)  # loops in C
 
     def flush(self) -> None:
         with translated("writing"):

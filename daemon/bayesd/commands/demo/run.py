@@ -66,7 +66,7 @@ def run_demo(keep_running: bool) -> None:
             if not console.is_terminal and clock >= next_line:
                 next_line = clock + SECONDS_PER_LINE
                 console.print(f"{clock:3.0f} s  {traffic.phase().split(':')[0]}: {view.summary()}", soft_wrap=True)
-    console.print("\nStopped." + " `bayesd demo --keep-running` goes on until Ctrl-C." * (not keep_running))
+    console.print("\nStopped." if keep_running else "\nStopped. `bayesd demo --keep-running` goes on until Ctrl-C.")
 
 
 def send_traffic(brokers: str, keep_running: bool) -> None:

@@ -5,12 +5,12 @@ from bayesd.errors import Misfit
 from bayesd.model.arrays import Objects, objects
 from bayesd.model.coded import Coded
 from bayesd.model.features.category import Choice
-from bayesd.model.values import Misfits, read_coded, read_each, read_name
+from bayesd.model.values import MISSING_WORDS, Misfits, read_coded, read_each, read_name
 
 SPELLINGS: dict[object, str | None] = {
     **dict.fromkeys([True, "true", "t", "yes", "y", "1", "1.0"], "true"),
     **dict.fromkeys([False, "false", "f", "no", "n", "0", "0.0"], "false"),
-    **dict.fromkeys([None, "", "nan"]),
+    **dict.fromkeys([None, *MISSING_WORDS]),
 }
 
 

@@ -46,7 +46,7 @@ class Number(Feature):
         if "coarse" in (sources := self.sources(settings)):
             rows = present.nonzero()[0]
             fine, ids = factorize(buckets(values.take(rows), FINE_BITS))
-            coarse, parents = factorize(np.sign(fine) * (np.abs(fine) >> FINE_BITS - COARSE_BITS))
+            coarse, parents = factorize(np.sign(fine) * (np.abs(fine) >> (FINE_BITS - COARSE_BITS)))
             observed.tables["coarse"] = Bag(coarse, parents.take(ids), rows, present, ALL_BUCKETS)
             if "fine" in sources:
                 observed.tables["fine"] = Bag(fine, ids, rows, present, ALL_BUCKETS)
@@ -84,7 +84,7 @@ class Number(Feature):
         return logs
 
     def describe(self, learned: Learned) -> list[dict[str, float]]:
-        of = " of log" * (self.distribution == "lognormal")
+        of = " of log" if self.distribution == "lognormal" else ""
         moments = (widen(moment, learned.width).tolist() for moment in learned.moments("moments").whole)
         return [
             {f"mean{of}": mean, f"deviation{of}": (squares / max(weight - 1, 1)) ** 0.5} if weight else {}

@@ -37,7 +37,7 @@ class TableScore:
         assert isinstance(logs, np.ndarray)
         margins: Floats = logs[winner.take(bag.rows), bag.ids] - logs[runner_up.take(bag.rows), bag.ids]
         if self.matrix is not bag.matrix:  # counted once, however often it occurs
-            _, pair, repeats = np.unique(bag.rows * len(bag.keys) + bag.ids, False, True, True)
+            _, pair, repeats = np.unique(bag.rows * len(bag.keys) + bag.ids, return_inverse=True, return_counts=True)
             margins /= repeats.take(pair)
         elif bag.amounts is not None:
             margins *= bag.amounts

@@ -34,8 +34,9 @@ class Text(Terms):
 
     def tables(self, settings: ModelSettings) -> list[str]:
         rich = not self.is_plain(settings)
+        phrases = PHRASES[: self.ngrams or (2 if rich else 1)]
         characters = rich if self.characters is None else self.characters
-        return PHRASES[: self.ngrams or 1 + rich] + [CHARACTERS] * characters
+        return [*phrases, CHARACTERS] if characters else phrases
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
         return read_names(values, misfits)

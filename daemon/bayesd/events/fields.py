@@ -1,0 +1,62 @@
+"""Reads the fields that aren't features: ids, labels, weights and times."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesd.errors import Misfit
+from bayesd.events.messages import Message, Messages
+from bayesd.model.arrays import Floats, Objects
+from bayesd.model.coded import Coded
+from bayesd.model.values import Misfits, read_coded, read_each, read_names, read_numbers, read_time
+
+LONGEST_LABEL = 200
+LONGEST_ID = 1000
+LARGEST_WEIGHT = 1e9
+KEY, HEADER = "$key", "$header."
+
+
+def arrival_times(messages: Messages, now: float) -> Floats:
+    seconds = np.array(messages.timestamps(), np.float64) / 1000
+    return np.where(seconds < 0, now, np.minimum(seconds, now))
+
+
+def is_outside_value(path: str) -> bool:
+    return path == KEY or path.startswith(HEADER)
+
+
+def id_outside_value(message: Message, where: str) -> bytes | None:
+    return message.key if where == KEY else dict(message.headers).get(where.removeprefix(HEADER))
+
+
+def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
+    return read_ids([value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits)
+
+
+def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
+    return _short_names(values, LONGEST_ID, misfits)
+
+
+def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
+    labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
+    return labels.renamed([label or None for label in labels.distinct])
+
+
+def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:
+    names = read_names(values, misfits)
+    if max(map(len, filter(None, names.tolist())), default=0) > longest:
+        too_long = Misfit(f"longer than {longest} characters", "too_large")
+        misfits.update({row: too_long for row, name in enumerate(names) if name and len(name) > longest})
+    return names
+
+
+def read_weights(values: Sequence[Any], misfits: Misfits) -> Floats:
+    weights = np.nan_to_num(read_numbers(values, misfits), nan=1.0)
+    for row in ((weights < 0) | (weights > LARGEST_WEIGHT)).nonzero()[0].tolist():
+        misfits[row] = Misfit(f"expected a weight from 0 to {LARGEST_WEIGHT:g}", "out_of_range")
+    return weights
+
+
+def read_times(values: Sequence[Any], misfits: Misfits) -> Floats:
+    return read_each(values, read_time, misfits).astype(np.float64)
