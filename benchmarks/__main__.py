@@ -28,7 +28,11 @@ SUITES = ("throughput", "latency", "accuracy", "join", "vocabulary", "recovery",
 @click.option("--json", "as_json", is_flag=True)
 def main(suite, data, names, only, rounds, seconds, as_json):
     """Runs one suite of measurements on a broker of its own."""
-    options = {"throughput": (names or workloads.MAIN, rounds, seconds or 1.2, only), "latency": (rounds, seconds or 8)}
+    options = {
+        "throughput": (names or workloads.MAIN, rounds, seconds or 1.2, only),
+        "latency": (rounds, seconds or 8),
+        "vocabulary": (rounds,),
+    }
     settings = {"log.segment.delete.delay.ms": 1000, "log.initial.task.delay.ms": 1000}
     with tempfile.TemporaryDirectory() as folder, Kafka(settings=settings) as kafka:
         rows = import_module(f"benchmarks.{suite}").run(
