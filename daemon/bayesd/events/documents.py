@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.events.messages import Messages
-from bayesd.model.arrays import objects
+from bayesd.model.arrays import Ints, objects
 from bayesd.model.values import JSON_TYPES, Misfits
 
 MAX_EVENT_BYTES = 1_000_000
@@ -60,16 +60,23 @@ def check_limits(values: list[bytes | None], misfits: Misfits) -> None:
     long = (lengths > 2 * MAX_DEPTH).nonzero()[0]
     if not len(long):
         return
-    data = np.frombuffer(b"".join(objects(present).take(long).tolist()), np.uint8)
-    openings = (data | 0x20 == ord("{")).nonzero()[0]  # the bit that tells [ from {
-    brackets = np.diff(openings.searchsorted(lengths[long].cumsum()), prepend=0)
-    for row in long[(brackets > MAX_DEPTH) | (lengths[long] > MAX_EVENT_BYTES)].tolist():
+    openings = _openings(objects(present).take(long).tolist(), lengths[long])
+    for row in long[(openings > MAX_DEPTH) | (lengths[long] > MAX_EVENT_BYTES)].tolist():
         if lengths[row] > MAX_EVENT_BYTES:
             misfits[row] = Misfit(f"{lengths[row]} bytes, over the limit of {MAX_EVENT_BYTES}", "too_large")
             continue
         outside = np.frombuffer(JSON_STRING.sub(b"", values[row] or b""), np.uint8) | 0x20
         if np.cumsum((outside == ord("{")).astype(int) - (outside == ord("}"))).max(initial=0) > MAX_DEPTH:
             misfits[row] = Misfit(f"nested more than {MAX_DEPTH} levels deep", "too_deep")
+
+
+def _openings(values: list[bytes], lengths: Ints) -> Ints:
+    """How many [ and { each has, or one more."""
+    if not any(b"[" in value or value.rfind(b"{") > 0 for value in values):  # searching is faster than counting
+        return np.ones_like(lengths)
+    data = np.frombuffer(b"".join(values), np.uint8)
+    places = (data | 0x20 == ord("{")).nonzero()[0]  # the bit that tells [ from {
+    return np.asarray(np.diff(places.searchsorted(lengths.cumsum()), prepend=0))
 
 
 def _parse_one(value: bytes, parse: Callable[[Any], Any]) -> Any:
