@@ -133,3 +133,17 @@ def test_a_header_name_that_isnt_utf8(service, require):
     service.sections["kafka"]["client"] = "librdkafka"
     service.start()
     service.assert_exactly_once([{"id": "odd"}])
+
+
+@pytest.mark.parametrize("where", ["id", "$header.ce_id"])
+def test_librdkafka_reads_on_through_header_names_that_arent_utf8(service, require, where):
+    require("kcat")
+    service = service(kafka={"client": "librdkafka"}, fields={"id": where})
+    service.create("events", 1)
+    produce = ["kcat", "-P", "-b", service.address, "-t", service.topic("events"), "-H", b"\xff=1", "-H", "a=2"]
+    subprocess.run(produce, input=b'{"id": "odd"}\nnot json\n' * 100, check=True)
+    service.send([{"id": "sound"}], headers={"ce_id": b"sound"})
+    subprocess.run(produce, input=b'{"id": "odd"}', check=True)
+    service.start()
+    assert [each["id"] for each in service.predictions(102)].count("sound") == 1
+    assert [letter.value() for letter in service.await_messages("dead-letters", 100)] == [b"not json"] * 100

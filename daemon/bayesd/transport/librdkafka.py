@@ -107,7 +107,7 @@ class Polled:
     def __getitem__(self, row: int) -> Message:
         record = self._records[row]
         place = record.topic(), record.partition(), record.offset(), record.timestamp()[1]
-        return Message(*place, record.key(), record.value(), _headers(record) or ())
+        return Message(*place, record.key(), record.value(), _headers([record])[0] or ())
 
     def take(self, rows: Sequence[int]) -> "Polled":
         return Polled([self._records[row] for row in rows])
@@ -128,17 +128,21 @@ class Polled:
         return list(map(Record.value, self._records))
 
     def headers(self) -> Sequence[Headers | None]:
+        return _headers(self._records)
+
+
+def _headers(records: list[Any]) -> list[Any]:
+    """A record with a header name that isn't UTF-8, against the protocol, is read as having no headers."""
+    found: list[Any] = []
+    unread = map(Record.headers, records)
+    while len(found) < len(records):
         try:
-            return list(map(Record.headers, self._records))
+            found.extend(unread)
         except (UnicodeDecodeError, SystemError):
-            return list(map(_headers, self._records))
-
-
-def _headers(record: Any) -> Any:
-    try:
-        return record.headers()
-    except (UnicodeDecodeError, SystemError):  # a name that isn't UTF-8, against the protocol
-        return None
+            # The client keeps the half-built list, and reading that would crash the interpreter.
+            records[len(found)].set_headers([])
+            found.append(None)
+    return found
 
 
 class Reader:
