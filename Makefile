@@ -1,16 +1,21 @@
 PYTHON ?= python3
 
-.PHONY: demo test kafka bench
+.PHONY: demo test test-all lint kafka bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/bayesd demo $(ARGS)
 
-test: .venv-test/installed
+test: lint
+	.venv-test/bin/pytest -m 'not slow' $(ARGS)
+
+test-all: lint
+	.venv-test/bin/pytest $(ARGS)
+
+lint: .venv-test/installed
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
-	.venv-test/bin/pytest $(ARGS)
 
 kafka:
 	$(PYTHON) -m tests.broker.launcher

@@ -85,12 +85,12 @@ class Bench:
 
     def trained(self, workload, **sections):
         """The path of a model that has learned the workload's rows."""
-        from bayesd.model import codec
+        from bayesd import storage
         from tests.support.offline import Learner
 
         learner = Learner(**{"features": workload.features} | sections)
         learner.feed(list(workload.values(len(workload.rows), 1)), 5000)
-        (path := self.folder / f"{uuid.uuid4()}.model").write_bytes(codec.encode_file(learner.model.to_delta()))
+        (path := self.folder / f"{uuid.uuid4()}.model").write_bytes(storage.encode_model(learner.model, learner.config))
         return path
 
 

@@ -43,8 +43,7 @@ def run(bench):
                 labels, _ = timed(daemon, LABELS, partial(daemon.metric, "late_labels_total", result="matched"))
                 daemon.stop(signal.SIGKILL)
                 began, heir = time.monotonic(), service.start()
-                heir.wait(lambda heir=heir: heir.metric("ready"), 1800)
-                assert heir.metric("pending_events") == count
+                heir.wait(lambda heir=heir, count=count: heir.metric("pending_events") == count, 1800)
                 rows.append(
                     {"client": client, "pending": count, "join_off": off, "join_on": on, "ratio": on / off}
                     | {"labels_per_second": labels, "peak_mib": max(peak, resident_mib(heir.process))}

@@ -8,7 +8,7 @@ import orjson
 
 from bayesd.config.schema import Kafka
 from bayesd.transport.base import WriterLimits
-from bayesd.transport.cluster import Cluster
+from bayesd.transport.connect import connect
 from benchmarks.peers import PEERS
 
 
@@ -21,7 +21,7 @@ def main(job):
     gc.freeze()
     gc.set_threshold(200_000)  # as the daemon does
 
-    client = Cluster(Kafka(bootstrap_servers=job["address"], client=job["client"])).client(job["name"])
+    client = connect(Kafka(bootstrap_servers=job["address"], client=job["client"])).client(job["name"])
     writer, member = (client.writer(WriterLimits(500_000, 1_000_000), job["name"]), client.member([job["input"]]))
     while not (member.assignment and member.assignment.partitions):
         member.poll(0.1, 1)

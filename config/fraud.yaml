@@ -16,10 +16,10 @@ features:
 
 labels:
   window: 30d  # how long a chargeback may take
-  default: ok  # learned for each event that has no label by then
+  default: ok  # learned for each event once a chargeback would have come, and corrected if one still does
 
 model:
-  half_life: 90d  # keep it well above the window: an event starts to fade when it happens
+  half_life: 90d  # an event starts to fade when it happens, not when its label comes
 
 decision:
   costs:  # actual, then predicted

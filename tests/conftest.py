@@ -4,8 +4,11 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from bayesd.transport import connect
 from bayesd.transport.embedded import embedded_broker
 from tests.broker.launcher import Kafka
+from tests.support.memory import Broker
+from tests.support.memory_service import MemoryService, MovableClock
 from tests.support.offline import Folder
 from tests.support.service import Service
 
@@ -25,6 +28,21 @@ INSTALL = {
 def pytest_addoption(parser):
     parser.addoption("--faults", type=int, default=8, help="faults in each run of the fault test")
     parser.addoption("--seed", type=int, default=1, help="of the fault test")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test runs in memory once, whatever the client, and not at all if it needs what only Kafka has."""
+
+    def is_needless(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        in_memory = "memory" in (given.get("service"), given.get("service_anywhere"))
+        return in_memory and (item.get_closest_marker("real_kafka") or given.get("client") == "librdkafka")
+
+    items[:] = [item for item in items if not is_needless(item)]
+    for item in items:
+        if {"kafka", "cluster", "secured"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
@@ -67,16 +85,46 @@ def service_at(tmp_path):
 
 
 @pytest.fixture
-def service(kafka, service_at):
-    """Makes services on Apache Kafka."""
-    return lambda **sections: service_at(kafka.address, **sections)
+def broker(monkeypatch):
+    broker = Broker(MovableClock())
+    monkeypatch.setattr(connect, "KafkaCluster", broker.connect)
+    return broker
 
 
-@pytest.fixture(params=["apache", "embedded"])
+@pytest.fixture
+def in_memory(broker, tmp_path):
+    """Makes services on the broker in memory."""
+    made = []
+
+    def make(**sections):
+        made.append(MemoryService(broker, tmp_path, **sections))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+def _services(request, service_at):
+    if request.param == "memory":
+        return request.getfixturevalue("in_memory")
+    return lambda **sections: service_at(request.getfixturevalue("kafka").address, **sections)
+
+
+BROKERS = ["memory", pytest.param("apache", marks=pytest.mark.slow)]
+
+
+@pytest.fixture(params=BROKERS)
+def service(request, service_at):
+    """Makes services in memory, and then on Apache Kafka."""
+    return _services(request, service_at)
+
+
+@pytest.fixture(params=[*BROKERS, pytest.param("embedded", marks=pytest.mark.slow)])
 def service_anywhere(request, service_at):
-    """The same on each broker, for what doesn't depend on transactions or the admin API."""
-    if request.param == "apache":
-        yield request.getfixturevalue("service")
+    """On the demo's broker too, for what doesn't depend on transactions or the admin API."""
+    if request.param != "embedded":
+        yield _services(request, service_at)
         return
     with embedded_broker() as address:
         embedded = {"embedded": True, "guarantee": "at_least_once", "session_timeout": "6s"}

@@ -4,7 +4,8 @@ groups:
     rules:
       - alert: BayesdDown
         expr: >-
-          max by (job) (bayesd_ready or 0 * up{job=~".*bayesd.*"}) == 0
+          max by (job) (bayesd_ready or 0 * up{job=~".*bayesd.*"} or 0 * max_over_time(up{job=~".*bayesd.*"}[1d])) == 0
+          or label_replace(absent(max_over_time(up{job=~".*bayesd.*"}[1d])), "job", "bayesd", "", "")
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -16,11 +17,12 @@ groups:
         expr: >-
           sum by (job, instance) (bayesd_consumer_lag_records) > 0
           and on (job, instance) time() - bayesd_last_commit_timestamp_seconds > 300
+          or bayesd_failed_commits >= 3
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: A replica has work and commits nothing
-          description: "{{ $labels.instance }} has a backlog, and its last commit is over five minutes old."
+          description: "{{ $labels.instance }} has a backlog and no commit in five minutes, or its commits keep failing."
           runbook_url: docs/operations.md#bayesdstalled
 
       - alert: BayesdLagging

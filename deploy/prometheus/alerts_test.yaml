@@ -30,8 +30,53 @@ tests:
           - exp_labels: {job: bayesd, instance: a, severity: critical}
             exp_annotations:
               summary: A replica has work and commits nothing
-              description: "a has a backlog, and its last commit is over five minutes old."
+              description: "a has a backlog and no commit in five minutes, or its commits keep failing."
               runbook_url: docs/operations.md#bayesdstalled
+
+  - interval: 1m
+    input_series:
+      - {series: 'bayesd_failed_commits{job="bayesd",instance="a"}', values: 0x30 1+1x30}
+    alert_rule_test:
+      - {alertname: BayesdStalled, eval_time: 32m, exp_alerts: []}
+      - alertname: BayesdStalled
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: bayesd, instance: a, severity: critical}
+            exp_annotations:
+              summary: A replica has work and commits nothing
+              description: "a has a backlog and no commit in five minutes, or its commits keep failing."
+              runbook_url: docs/operations.md#bayesdstalled
+
+  # The pods of one service are gone altogether, beside another that is well.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="bayesd-spam",instance="a"}', values: 1x20 stale}
+      - {series: 'bayesd_ready{job="bayesd-spam",instance="a"}', values: 1x20 stale}
+      - {series: 'up{job="bayesd-fraud",instance="b"}', values: 1x60}
+      - {series: 'bayesd_ready{job="bayesd-fraud",instance="b"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: BayesdDown, eval_time: 20m, exp_alerts: []}
+      - alertname: BayesdDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: bayesd-spam, severity: critical}
+            exp_annotations:
+              summary: No replica is predicting
+              description: "No replica of bayesd-spam is up and ready."
+              runbook_url: docs/operations.md#bayesddown
+
+  # No pod has ever been scraped.
+  - interval: 1m
+    input_series: []
+    alert_rule_test:
+      - alertname: BayesdDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: bayesd, severity: critical}
+            exp_annotations:
+              summary: No replica is predicting
+              description: "No replica of bayesd is up and ready."
+              runbook_url: docs/operations.md#bayesddown
 
   - interval: 1m
     input_series:

@@ -2,7 +2,10 @@ import re
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_demo_tells_its_story_and_takes_an_event_of_ones_own(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "bayesd", "demo"], stdout=subprocess.PIPE, text=True, cwd=tmp_path

@@ -75,6 +75,7 @@ def test_a_prediction_keeps_the_key_and_trace_headers(service_anywhere, client):
     assert json.loads(message.value()) == expected | {"model_version": 0}
 
 
+@pytest.mark.real_kafka
 def test_every_codec_gets_one_prediction(service, client):
     service = service(kafka={"client": client})
     service.start().ready()
@@ -85,6 +86,7 @@ def test_every_codec_gets_one_prediction(service, client):
     service.assert_exactly_once(sent)
 
 
+@pytest.mark.real_kafka
 def test_aborted_input_is_neither_learned_nor_predicted(service, client):
     service = service(kafka={"client": client})
     daemon = service.start().ready()
@@ -115,6 +117,7 @@ def test_the_training_backlog_is_learned_before_the_first_prediction(service, cl
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.real_kafka
 def test_a_restart_mid_stream_loses_and_repeats_nothing(service, client, how):
     service = service(kafka={"client": client})
     service.create("events")
@@ -130,6 +133,7 @@ def test_a_restart_mid_stream_loses_and_repeats_nothing(service, client, how):
     assert service.statistics() == expected_statistics(sent)
 
 
+@pytest.mark.real_kafka
 def test_replicas_come_and_go_in_a_backlog(service, client):
     """Here a replica always holds a second batch, polled ahead, when its partitions move."""
     service = service(kafka={"client": client})
@@ -194,7 +198,7 @@ def test_an_idle_daemon_writes_nothing(service, client):
     service.send(events(10))
     daemon.has_learned(10)
     written, recoveries = len(service.read("model-log")), daemon.metric("recoveries_total")
-    time.sleep(3)
+    service.pass_time(3)
     assert len(service.read("model-log")) == written
     assert daemon.metric("recoveries_total") == recoveries
 
@@ -232,6 +236,7 @@ def test_sighup_reloads_decisions_and_an_invalid_config_changes_nothing(service)
     assert {(each["label"], len(each["probabilities"])) for each in service.predictions(20)} == {("review", 1)}
 
 
+@pytest.mark.slow
 def test_batches_grow_under_a_backlog_even_when_the_broker_is_slow(require, service_at):
     require("java", "mvn")
     with closing(Proxies()) as proxies, Kafka(listeners={"SLOW": "PLAINTEXT"}, advertise=proxies.before) as kafka:

@@ -1,12 +1,17 @@
 import signal
 import time
 
-from tests.support.generated import events, expected_statistics, statistics
+import pytest
+import yaml
+
+from tests.support import ROOT, fraud
+from tests.support.generated import FEATURES, events, expected_statistics, statistics
 from tests.support.late import shuffled_story
 from tests.support.offline import as_bytes
 from tests.support.service import error_headers
 
 
+@pytest.mark.real_kafka
 def test_a_shuffled_story_with_kills_and_a_second_replica(service, client):
     service = service(
         kafka={"client": client}, labels={"window": "1h"}, fields={"time": "time"}, model={"half_life": "1h"}
@@ -68,7 +73,7 @@ def test_a_backlog_older_than_the_window_still_meets_its_labels(service, client)
         [{"id": each["id"], "label": "fraud"} for each in sent[::-1][:15_000]], "labels", timestamp=long_ago + 30_000
     )
     service.start().has_learned(20_000)
-    assert dict(zip((model := service.model()).classes, model.weights)) == {"fraud": 15_000, "ok": 5000}
+    assert dict(zip((model := service.model()).classes, model.class_totals)) == {"fraud": 15_000, "ok": 5000}
 
 
 def test_a_matched_label_that_outlives_its_event_is_not_taken_for_a_stray(service):
@@ -99,3 +104,65 @@ def test_a_correction_after_an_import_takes_nothing_from_the_imported_model(serv
     service.send([{"id": new[0]["id"], "label": "other"}], "labels")
     daemon.wait(lambda: daemon.metric("late_labels_total", result="corrected"))
     assert service.statistics() == expected_statistics([*old, new[0] | {"label": "other"}])
+
+
+def test_seeking_backwards_never_turns_a_labeled_event_into_the_default(service):
+    service = service(labels={"window": "2s", "default": "ok"})
+    daemon = service.start().ready()
+    service.send(sent := events(100, labeled=0))
+    service.send([{"id": each["id"], "label": "fraud"} for each in sent[:30]], "labels")
+    for times in (1, 2):
+        daemon.wait(lambda times=times: daemon.metric("join_events_total", result="defaulted") >= 70 * times)
+        daemon.wait(lambda: not daemon.metric("pending_events"))
+        found = service.statistics()
+        assert (found["class", "fraud"], found["class", "ok"]) == (30 * times, 70 * times)
+        if times == 1:
+            service.command("seek", service.topic("events"), "earliest", "--yes")
+    service.send([{"id": "x", "label": "fraud"}], "labels", partition=0)
+    service.delete_records("labels", 1)
+    assert "has dropped labels" in service.command("seek", service.topic("events"), "earliest", fails=True).stderr
+
+
+def test_defaults_keep_pace_with_labels_through_restarts(service):
+    """A backlog of 50 days, of which the last three still wait for their labels."""
+    service = service(features=fraud.FEATURES, labels={"window": "30d", "default": "ok"})
+    service.create("events", 1, retention_ms=-1), service.create("labels", 1, retention_ms=-1)
+    labeled = fraud.payments(50, 40, 0.25, seed=1, start=time.time() - 50 * fraud.DAY)
+    lines, expected = fraud.with_late_labels(labeled, fraud.DELAYS["fixed"]), [e["label"] for e in labeled[: 47 * 40]]
+    service.send_timed(lines)
+    for _ in range(2):
+        daemon = service.start().ready()
+        daemon.has_learned(len(expected) - 5)
+        daemon.wait(lambda daemon=daemon: daemon.metric("pending_events") <= 31 * 40 + 1000)
+        service.pass_time(3)
+        daemon.stop()
+        found = service.statistics()
+        assert [found["class", name] for name in ("fraud", "ok")] == pytest.approx(
+            [expected.count(name) for name in ("fraud", "ok")], abs=5
+        )
+
+
+def test_a_change_event_is_known_by_its_key_and_keeps_a_column_that_it_leaves_out(service):
+    sections = yaml.safe_load((ROOT / "config" / "envelopes" / "debezium.yaml").read_text())
+    del sections["name"]
+    service = service(**sections | {"features": FEATURES})
+    (row,), key = events(1, labeled=0), b'{"schema": {}, "payload": {"order_no": 7}}'
+    del row["id"]
+    toasted = row | {"text": "__debezium_unavailable_value"}
+    for count, after in enumerate([row, toasted | {"label": "ok"}, toasted | {"label": "fraud"}]):
+        daemon = service.start().ready()
+        service.send([{"payload": {"op": "u", "after": after}}], key=key)
+        daemon.wait(
+            lambda daemon=daemon, count=count: daemon.metric("join_events_total" if count else "pending_events")
+        )
+        daemon.stop()
+    assert service.predictions(1)[0]["id"] == "7"
+    assert service.statistics() == expected_statistics([row | {"label": "fraud"}])
+
+
+def test_a_label_may_name_its_event_under_another_key(service):
+    service = service(labels={"window": "1h"}, fields={"label_id": "data.ticket"})
+    daemon = service.start().ready()
+    service.send([{"id": "t1", "text": "a"}])
+    service.send([{"id": "its own", "data": {"ticket": "t1"}, "label": "x"}], "labels")
+    daemon.wait(lambda: daemon.metric("late_labels_total", result="matched") == 1)

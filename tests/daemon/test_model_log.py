@@ -30,6 +30,7 @@ def log_start(service):
     return start
 
 
+@pytest.mark.real_kafka
 def test_trimming_keeps_the_model_whole(service, client):
     service = service(kafka={"client": client}, model={"history": "1s"})
     daemon, sent = service.start().ready(), []

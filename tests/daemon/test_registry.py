@@ -50,6 +50,7 @@ def registry():
         server.shutdown()
 
 
+@pytest.mark.real_kafka
 def test_avro_and_json_schema_events_outlast_an_outage(service, registry):
     service = service(schema_registry={"url": registry.url})
     daemon, client = service.start().ready(), SchemaRegistryClient({"url": registry.url})
@@ -76,6 +77,7 @@ def test_avro_and_json_schema_events_outlast_an_outage(service, registry):
     assert causes == {"the registry has no schema 99", "doesn't match Avro schema 1"}
 
 
+@pytest.mark.real_kafka
 def test_check_tries_the_registry_before_there_is_any_event(service, registry):
     service = service(schema_registry={"url": registry.url})
     assert b"reached the schema registry" in service.command("check", "--connect").stdout

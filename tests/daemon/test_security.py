@@ -139,6 +139,7 @@ def test_check_names_the_cause_of_a_failed_connection(secured, service_at, case)
     assert message in service_at(secured.address, kafka=settings).command("check", "--connect", fails=True).stderr
 
 
+@pytest.mark.real_kafka
 def test_check_compares_the_config_with_recent_events(service):
     service = service()
     assert b"will be created" in service.command("check", "--connect").stdout and not service.partitions("events")

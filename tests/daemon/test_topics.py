@@ -22,6 +22,7 @@ def test_a_model_log_that_kafka_could_trim_is_refused(service):
     assert "--add-config cleanup.policy=delete,retention.ms=-1" in service.start().failure()
 
 
+@pytest.mark.real_kafka
 def test_added_partitions_are_read_from_their_start(service, client):
     service = service(kafka={"client": client, "start": "latest"})
     service.start().ready()
@@ -31,6 +32,7 @@ def test_added_partitions_are_read_from_their_start(service, client):
     service.assert_exactly_once(sent)
 
 
+@pytest.mark.real_kafka
 def test_reset_group_offsets_change_nothing(service, client):
     service = service(kafka={"client": client})
     daemon = service.start().ready()
@@ -63,6 +65,7 @@ def test_retention_passing_a_cursor_waits_for_a_seek(service, client):
     service.assert_exactly_once(healthy + sent[10:])
 
 
+@pytest.mark.real_kafka
 def test_a_recreated_topic_waits_for_a_seek(service, client):
     service = service(kafka={"client": client})
     daemon = service.start().ready()
@@ -120,6 +123,7 @@ def test_ids_from_outside_the_value(service, where, expected):
     daemon.has_learned(1)
 
 
+@pytest.mark.real_kafka
 def test_a_header_name_that_isnt_utf8(service, require):
     require("kcat")
     service = service()
@@ -136,6 +140,7 @@ def test_a_header_name_that_isnt_utf8(service, require):
 
 
 @pytest.mark.parametrize("where", ["id", "$header.ce_id"])
+@pytest.mark.real_kafka
 def test_librdkafka_reads_on_through_header_names_that_arent_utf8(service, require, where):
     require("kcat")
     service = service(kafka={"client": "librdkafka"}, fields={"id": where})

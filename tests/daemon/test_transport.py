@@ -1,4 +1,4 @@
-"""The contract that both clients keep."""
+"""The contract that both clients keep, and the broker in memory too."""
 
 from contextlib import ExitStack, closing
 
@@ -7,7 +7,7 @@ import pytest
 from bayesd.config.schema import Kafka
 from bayesd.errors import Unavailable
 from bayesd.transport.base import Partition, WriterLimits
-from bayesd.transport.cluster import Cluster
+from bayesd.transport.connect import connect
 from bayesd.transport.scan import scan
 from tests.support import eventually
 
@@ -19,7 +19,7 @@ class Fixture:
         service.create("t", 1, max_message_bytes=20_000)
         self.topic, self.partition = service.topic("t"), Partition(service.topic("t"), 0)
         self.service, self.own = service, lambda thing: stack.enter_context(closing(thing))
-        self.cluster = self.own(Cluster(Kafka(bootstrap_servers=service.address, client=client)))
+        self.cluster = self.own(connect(Kafka(bootstrap_servers=service.address, client=client)))
         self.client = self.cluster.client(service.name)
 
     def member(self):
@@ -54,6 +54,7 @@ def test_a_message_comes_back_as_it_was_sent(given):
     assert (second.key, second.value, list(second.headers)) == (b"k", None, [])
 
 
+@pytest.mark.real_kafka
 def test_keys_go_where_javas_partitioner_puts_them(given):
     given.service.create("keyed", 7)
     keys, writer = [b"key%d" % i for i in range(30)], given.own(given.client.writer(LIMITS))

@@ -12,11 +12,13 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
+from bayesd.clock import Clock
 from bayesd.config.load import parse_config
 from bayesd.config.schema import Config
 from bayesd.events.messages import REASONS
 from bayesd.model.features import AnyFeature
-from bayesd.service.state import State
+from bayesd.service.monitoring.status import Status
+from bayesd.service.service import Service
 from tests.broker.launcher import free_port
 from tests.support import ROOT
 
@@ -46,7 +48,9 @@ def test_every_config_key_is_in_the_reference():
 
 
 def test_every_metric_and_dead_letter_reason_is_in_the_reference():
-    families = State(parse_config("name: a\nfeatures: {x: {kind: text}}")).metrics.registry.collect()
+    families = Service(
+        parse_config("name: a\nfeatures: {x: {kind: text}}"), None, Status(Clock()), Clock()
+    ).metrics.registry.collect()
     names = {each.name + "_total" * (each.type == "counter") for each in families if each.name.startswith("bayesd_")}
     assert {f"bayesd_{name}" for name in first_column("operations.md", "Metrics")} == names
     assert first_column("events.md", "Dead letters") == set(REASONS)

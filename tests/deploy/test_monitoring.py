@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
+import pytest
 import yaml
 
 from tests.broker.launcher import free_port
@@ -37,6 +38,7 @@ def query(port, expression):
         return None
 
 
+@pytest.mark.real_kafka
 def test_every_query_finds_data(require, service, tmp_path):
     require("prometheus", "promtool")
     sections = yaml.safe_load((DEPLOY / "compose" / "bayesd.yaml").read_text())

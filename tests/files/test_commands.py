@@ -57,7 +57,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
         ("a,b\n1,2\n", "no header that names any of"),
         ('text,label\n"a,x\nb,y\n', "not valid CSV"),
         ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
-        ("text,label\ncafé,x\n".encode("cp1252"), "isn't UTF-8"),
+        ("text,label\ncafé,x\n".encode("cp1252"), "line 2: this isn't UTF-8"),
         ('[{"text": "a"}]', "one JSON document. Expected an object on each line, as `jq -c '.[]'`"),
         (gzip.compress(b'{"text": "a"}\n' * 100)[:-9], "ended before"),
         ("amount,label\n5 kg,x\n", "1 lines were rejected"),
@@ -140,13 +140,12 @@ def test_the_scorecard_agrees_with_scikit_learn():
     actual = draw.random(2000) < chances**2
     card = Scorecard()
     for at in np.array_split(np.arange(2000), 7):
-        card.add(
-            quality.Tested(
-                ["no", "yes"], np.array([1 - chances[at], chances[at]]), Coded(["no", "yes"], actual[at].astype(int))
-            )
-        )
+        labels, decided = Coded(["no", "yes"], actual[at].astype(int)), Coded(["no", "yes"], (chances[at] > 0.8) * 1)
+        card.add(quality.Tested(["no", "yes"], np.array([1 - chances[at], chances[at]]), labels, decided, at))
     figures = card.figures(Decision(costs={"yes": {"no": 9}}))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(actual, chances))
+    assert figures["average_precision"] == pytest.approx(metrics.average_precision_score(actual, chances))
+    assert figures["decided"]["classes"]["yes"]["recall"] == pytest.approx(metrics.recall_score(actual, chances > 0.8))
     assert figures["log_loss"] == pytest.approx(metrics.log_loss(actual, chances))
     assert figures["classes"]["yes"]["precision"] == pytest.approx(metrics.precision_score(actual, chances > 0.5))
     assert figures["calibration_error"] == pytest.approx(1 / 6, abs=0.02)

@@ -25,6 +25,12 @@ def learned(*sent, **sections):
         ({"amount": " NULL", "verified": "\\N", "label": "a"}, {"label": "a"}),
         ({"tags": ["x", "x", 7], "label": "a"}, {"tags": {"x": 2, "7": "1", "y": 0}, "label": "a"}),
         ({"text": "x", "label": ""}, {}),
+        ({"text": "x", "label": "nan"}, {}),
+        (
+            b'{"text": "cut \\ud83d", "country": "\\ude00", "label": "a"}',
+            {"text": "cut", "country": "\ufffd", "label": "a"},
+        ),
+        ({"text": ["one line", None, 2], "label": "a"}, {"text": "one line 2", "label": "a"}),
         (b'\xef\xbb\xbf{"label": "a", "ignored": Infinity}', {"label": "a"}),
         ({"label": "a", "ignored": ["[" * 500, [{}] * 500]}, {"label": "a"}),
     ],
@@ -52,7 +58,6 @@ def test_spellings_of_one_event(event, same_as):
         ({"label": "a" * 201}, "too_large", "label"),
         ({"weight": -1}, "out_of_range", "weight"),
         ({"time": "noon"}, "wrong_type", "time"),
-        (b'{"text": "\\ud83d"}', "not_json", "surrogate"),
         (b'{"text": "\xff"}', "not_json", "UTF-8"),
         (b"null", "not_object", "null"),
     ],
@@ -66,7 +71,13 @@ def test_a_misfit_rejects_the_whole_event_and_only_it(event, reason, cause):
 
 
 @pytest.mark.parametrize(
-    "time", ["2024-01-01T01:00:00+01:00", "2024-01-01 00:00", 1704067200, "1704067200000", 1704067200e9]
+    "time",
+    [
+        *["2024-01-01T01:00:00+01:00", "2024-01-01 00:00", 1704067200, "1704067200000", 1704067200e9],
+        *["2024-01-01 00:00:00 UTC", "2024-01-01 00:00:00.000000 UTC", "2024-01-01 09:00:00+09"],
+        *["2024-01-01 05:30:00.000 +0530", "2024-01-01 01:00:00 +0100 CET", "2024-01-01T01:00+01:00[Europe/Paris]"],
+        *["Sun, 31 Dec 2023 19:00:00 -0500 (EST)", "1 Jan 2024 00:00:00 GMT", "Mon, 01 Jan 2024 00:00:00 -0000"],
+    ],
 )
 def test_times(time):
     learner = Learner(features=FEATURES, fields={"time": "time"})

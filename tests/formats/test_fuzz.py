@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from bayesd import storage
 from bayesd.errors import UserError
-from bayesd.model import codec
 from bayesd.model.model import Model
 from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, as_bytes
@@ -74,19 +74,19 @@ def test_no_event_breaks_the_engine(method, round_):
             odd = {name: draw.choice(ODD_VALUES) for name in [*event, "weight", "time"] if draw.random() < 0.12}
             sent.append(as_bytes(event | odd) if draw.random() < 0.8 else mutated(as_bytes(event), draw))
         assert_sound(learner.feed(sent, draw.choice([1, 7, 120])))
-        learner.run.finish()
-        codec.decode_file(codec.encode_file(learner.model.to_delta()), "what it learned")
+        learner.finish()
+        learner.exported()
 
 
 @pytest.mark.parametrize("round_", ROUNDS)
 def test_a_damaged_model_is_refused_or_works(round_):
     """The checksum is made good again, so that the damage reaches the decoder."""
-    draw, head = random.Random(round_), len(codec.FILE_MAGIC) + 1
+    draw, head = random.Random(round_), len(storage.MAGIC) + 1
     stored = (Path(__file__).parent / "format-1.model").read_bytes()
     body, refused = zstandard.decompress(stored[head:]), 0
     for _ in range(300):
         try:
-            delta = codec.decode_file(stored[:head] + zstandard.compress(mutated(body, draw)), "mutant")
+            delta = storage.decode_model(stored[:head] + zstandard.compress(mutated(body, draw)), "mutant").model
             learner = Learner(Model([delta]), features=FEATURES, output={"top": 1000})
         except UserError:
             refused += 1

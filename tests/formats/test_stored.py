@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from bayesd import storage
 from bayesd.engine.join.records import decode_record, unpack_pending
 from bayesd.model import codec
 from bayesd.model.model import Model
@@ -26,13 +27,13 @@ def taught(version):
 
 @pytest.mark.parametrize("version", FORMATS)
 def test_an_exported_model(version):
-    stored = codec.decode_file((HERE / f"format-{version}.model").read_bytes(), "sample")
+    stored = storage.read_model(HERE / f"format-{version}.model").model
     assert statistics(stored) == expected_statistics(taught(version))
     # Today's tokens, keys and buckets are those that were stored.
     fresh = Learner(features=FEATURES)
     fresh.feed(taught(version))
     assert statistics(Model([stored]).to_delta(), False) == pytest.approx(statistics(fresh.model.to_delta(), False))
-    assert set(stored.trust.columns) == set(fresh.run.engine.classifier.initial_trust)
+    assert set(stored.calibration.columns) == set(fresh.run.engine.scorer.initial_coefficients)
 
 
 @pytest.mark.parametrize("version", FORMATS)
@@ -40,10 +41,10 @@ def test_a_model_log_and_its_join_topic(service, version):
     stored = msgspec.msgpack.decode((HERE / f"format-{version}.topics").read_bytes())
     service = service()
     service.create("model-log", 1, retention_ms=-1)
-    producer, by_offset = (service.producer(), {offset: (value, key) for offset, key, value in stored["model-log"]})
+    by_offset = {offset: (key, value) for offset, key, value in stored["model-log"]}
     for offset in range(max(by_offset) + 1):  # a filler stands where each transaction marker was
-        producer.produce(service.topic("model-log"), *by_offset.get(offset, (b"", b"filler")))
-    assert not producer.flush(30)
+        key, value = by_offset.get(offset, (b"filler", b""))
+        service.send([value], "model-log", key=key)
     assert service.statistics() == expected_statistics(taught(version))
     records = [decode_record(value) for _, _, value in stored["join"]]
     held = [unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])]

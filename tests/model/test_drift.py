@@ -23,7 +23,7 @@ def stream(count, seed, noise=0.1, labeled=True, change=lambda event, draw: {}):
 
 
 def alarms(learner):
-    return {name for name, signal in learner.run.engine.drift.signals.items() if signal.alarms}
+    return {name for name, signal in learner.drift.signals.items() if signal.alarms}
 
 
 @pytest.fixture
@@ -55,6 +55,7 @@ def test_a_change_before_any_label(settled, change, signal):
     assert signal in alarms(settled)
 
 
+@pytest.mark.slow
 def test_no_alarm_in_a_million_stationary_events(settled):
     for seed in range(1, 101):
         settled.feed(stream(10_000, seed), 500)

@@ -41,15 +41,12 @@ def test_a_reused_id_keeps_one_row():
     assert statistics(learner.model.to_delta()) == expected_statistics([first | {"label": "fraud"}])
 
 
-def test_the_default_is_learned_when_the_window_closes():
+def test_the_default_is_learned_when_the_window_closes_if_no_label_has_shown_a_delay():
     sent = [each | {"time": 1000 * i} for i, each in enumerate(events(10, labeled=0))]
     learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time"})
-    learner.feed(
-        [sent[0], {"id": sent[0]["id"], "label": "fraud"}, *sent[1:], {"id": sent[1]["id"], "label": "fraud"}], 1
-    )
-    closed = [sent[0] | {"label": "fraud"}, *(each | {"label": "ok"} for each in sent[1:6])]
-    assert statistics(learner.model.to_delta()) == expected_statistics(closed)
-    assert [reject.reason for reject in learner.run.finish().rejects] == ["unmatched_label"]
+    learner.feed([*sent, {"id": sent[1]["id"], "label": "fraud"}], 1)
+    assert statistics(learner.model.to_delta()) == expected_statistics([each | {"label": "ok"} for each in sent[:6]])
+    assert [reject.reason for reject in learner.finish()] == ["unmatched_label"]
 
 
 def test_the_size_cap_drops_the_oldest_and_assumes_no_label():
@@ -81,3 +78,27 @@ def test_no_prediction_sees_a_later_label_for_its_own_id():
     lines = [line for each in twins for line in ({"id": each["id"], "user": each["user"]}, each)]
     predictions = Learner(features={"user": {"kind": "category"}}).feed(lines)
     assert [each["label"] for each in predictions] == [None] * 100
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3])
+@pytest.mark.parametrize("before", [None, "1h", "9h", 2])
+@pytest.mark.parametrize("after", [None, "1h", 3])
+def test_a_correction_takes_back_what_is_left_whatever_the_half_life_was(before, after, batch):
+    def event(number, hour, label):
+        return {"id": number, "country": f"c{number}", "label": label, "time": 1.7e9 + 3600 * hour}
+
+    sections = {"features": FEATURES, "fields": {"time": "time"}, "labels": {"window": "30d"}}
+    learner = Learner(**sections, model={"half_life": before})
+    learner.feed([event(1, 0, "a"), event(2, 3.9, "a"), event(3, 4, "b")], batch)
+    learner.run.engine = Learner(**sections, model={"half_life": after}).run.engine  # a restart with a new config
+    learner.feed([event(4, 5, "b"), {"id": 1, "label": "b"}], 1)
+    found = statistics(learner.model.to_delta())
+    assert ("country", "c1", "a") not in found and found["class", "a"] == pytest.approx(found["country", "c2", "a"])
+
+
+def test_a_class_that_was_withdrawn_gives_up_its_place():
+    learner = Learner(**LATE, model={"max_classes": 2})
+    first, typo, third = (each | {"label": label} for each, label in zip(events(3), ["ok", "frad", "fraud"]))
+    learner.feed([first, typo, {"id": typo["id"], "label": None}, third], 1)
+    assert list(learner.model.classes) == ["ok", "fraud"]
+    assert statistics(learner.model.to_delta()) == expected_statistics([first, third])

@@ -7,14 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesd.events.decode import EventDecoder
-from bayesd.events.messages import Message, MessageList
 from bayesd.model import codec
 from bayesd.model.arrays import factorize
 from bayesd.model.keyindex import KeyIndex
 from bayesd.model.model import Model
 from tests.support.generated import FEATURES, events, expected_statistics, statistics
-from tests.support.offline import NOW, Learner, as_bytes
+from tests.support.offline import Learner
 
 TIMED = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": "1h"}}
 seeds = st.integers(0, 10_000)
@@ -25,9 +23,10 @@ def timed_events(count, seed):
     return [each | {"time": 1.7e9 + draw.uniform(0, 20_000)} for each in events(count, seed)]
 
 
-def decoded(learner, some):
-    messages = MessageList([Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in enumerate(some)])
-    return EventDecoder(learner.config).decode(messages, NOW).events
+def learned_alone(some):
+    learner = Learner(**TIMED)
+    learner.feed(some)
+    return learner.model.to_delta()
 
 
 def everything(model):
@@ -47,8 +46,8 @@ def test_any_batching(seed, batch, method):
 
 @given(seeds, st.permutations(range(6)), st.integers(0, 6))
 def test_any_merge_order_and_grouping_under_a_half_life(seed, order, split):
-    sent, learner = timed_events(60, seed), Learner(**TIMED)
-    parts = [learner.run.engine.process(Model(), decoded(learner, sent[i::6])).delta for i in order]
+    sent = timed_events(60, seed)
+    parts = [learned_alone(sent[i::6]) for i in order]
     merged = Model([Model(parts[:split]).to_delta(), Model(parts[split:]).to_delta()])
     newest = max(each["time"] for each in sent)
     assert statistics(merged.to_delta()) == expected_statistics(sent, lambda e: 0.5 ** ((newest - e["time"]) / 3600))
@@ -68,7 +67,7 @@ def test_undoing_leaves_what_the_rest_would_have_taught(seed):
     undone[0]["amount"] = 1e25
     learner, reference = Learner(features=FEATURES), Learner(features=FEATURES)
     learner.feed(undone + kept), reference.feed(kept)
-    learner.model.merge(learner.run.engine.trainer.undo(learner.model, decoded(learner, undone)))
+    learner.undo(undone)
     assert everything(learner.model) == pytest.approx(everything(reference.model), rel=1e-9, abs=1e-9)
     assert {slot: table.distinct for slot, table in learner.model.counts.items()} == {
         slot: table.distinct for slot, table in reference.model.counts.items()
@@ -95,7 +94,7 @@ def test_a_frozen_model_is_untouched_by_what_comes_after(seed, half_life):
     learner.feed(sent, 10)
     expected, frozen = codec.encode(learner.model.to_delta()), learner.model.freeze()
     learner.feed(sent * 4, 20)
-    learner.model.merge(learner.run.engine.trainer.undo(learner.model, decoded(learner, sent[:9])))
+    learner.undo(sent[:9])
     learner.feed([*events(5, seed + 1), {"text": "new", "label": "new"}], 5)
     assert codec.encode(frozen()) == expected
 
@@ -106,7 +105,7 @@ def test_a_restored_model_evicts_and_fades_as_its_original_does():
     sent = [{"text": f"w{draw.randrange(400)} w{draw.randrange(9)}", "label": draw.choice("ab")} for _ in range(3000)]
     original = Learner(**sections)
     original.feed(sent[:700], 20)
-    restored = Learner(Model([codec.decode_file(codec.encode_file(original.model.to_delta()), "copy")]), **sections)
+    restored = Learner(Model([original.exported()]), **sections)
     original.feed(sent[700:], 20), restored.feed(sent[700:], 20)
     assert original.model.counts["text", "text", "words"].evictions > 0
     ours, theirs = (

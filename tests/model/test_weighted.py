@@ -7,7 +7,7 @@ import pytest
 from sklearn import datasets
 
 from bayesd.model import counts
-from tests.support.generated import FEATURES, events
+from tests.support.generated import FEATURES, events, statistics
 from tests.support.offline import Learner
 
 TEXT = {"text": {"kind": "text"}}
@@ -112,12 +112,12 @@ def test_one_odd_time_in_an_old_backlog_costs_at_most_its_own_event(odd, place):
     assert sum(learner.model.class_weights().values()) >= 99
 
 
-def test_a_burst_of_one_label_keeps_the_learned_trust():
+def test_a_burst_of_one_label_keeps_the_calibration():
     learner = Learner(features=FEATURES)
     learner.feed(events(30_000), 2000)
-    before = np.linalg.norm(learner.model.trust.root)
+    before = np.linalg.norm(learner.model.calibration.factor)
     learner.feed(sorted(events(2000, seed=1), key=lambda each: each["label"]), 50)
-    assert np.linalg.norm(learner.model.trust.root) > 0.9 * before
+    assert np.linalg.norm(learner.model.calibration.factor) > 0.9 * before
 
 
 def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
@@ -206,3 +206,30 @@ def test_decisions(folder, decision, label):
         [*sent, {"text": "a"}], features=TEXT, model={"method": "textbook"}, decision=decision
     )
     assert (prediction["label"], prediction.get("reason")) == (label, None if label else "below_min_probability")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"tags": {"a": 1e6}}, {"tags": {"a": 1e9, "e": 1e9}}, {"text": "w1 " * 200_000}, {"tags": list(range(100_000))}],
+    ids=range(4),
+)
+def test_no_single_event_moves_the_model_far(odd):
+    sent, accuracies = events(1000), []
+    for extra in ([], [sent[0] | odd | {"label": "review"}]):
+        learner = Learner(features=FEATURES)
+        learner.feed([*sent[:900], *extra, *sent[900:]], 50)
+        accuracies.append(learner.accuracy(events(3000, seed=1)))
+    assert accuracies[1] > accuracies[0] - 0.01
+
+
+@pytest.mark.parametrize("methods", [("weighted", "textbook"), ("textbook", "weighted")])
+def test_a_table_counts_one_way_through_a_change_of_method(methods):
+    features, sent = {"text": {"kind": "text", "ngrams": 2, "characters": True}}, [{"text": "a b " * 30, "label": "x"}]
+    first = Learner(features=features, model={"method": methods[0]})
+    first.feed(sent)
+    once, second = (
+        statistics(first.exported(), False),
+        Learner(first.model, features=features, model={"method": methods[1]}),
+    )
+    second.feed(sent)
+    assert statistics(second.exported(), False) == pytest.approx({key: 2 * value for key, value in once.items()})

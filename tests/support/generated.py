@@ -58,7 +58,7 @@ def expected_statistics(learned, weight=lambda event: 1.0):
 
 def statistics(delta, named_only=True):
     """A model's counts and moments. Tables whose keys have no names are listed by key, if at all."""
-    found = {("class", label): weight for label, weight in zip(delta.classes, delta.weights)}
+    found = {("class", label): weight for label, weight in zip(delta.classes, delta.class_totals)}
     for (feature, _, part), table in delta.tables.items():
         if isinstance(table, Counts):
             names = dict(zip(table.named.tolist(), table.names))

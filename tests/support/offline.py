@@ -1,15 +1,22 @@
 """bayesd on files, through its command line, and its engine fed by hand."""
 
 import json
+import math
+from statistics import fmean
 
 import yaml
 from click.testing import CliRunner
 
+from bayesd import storage
 from bayesd.commands.cli import cli
 from bayesd.config.load import parse_config
-from bayesd.engine.offline import FileDecoder, OfflineRun
+from bayesd.engine.batch import Batch
+from bayesd.engine.decoders import LineDecoder
+from bayesd.engine.drift import DriftMonitor
+from bayesd.engine.local import LocalRun
 from bayesd.events.encode import encode_predictions
 from bayesd.events.messages import Message
+from bayesd.model.delta import Example
 
 NOW = 1.8e9
 
@@ -40,7 +47,7 @@ class Folder:
 
     def replay(self, events, **sections):
         result = bayesd("replay", "-c", self.config(**sections), self.events(events))
-        self.rejects = result.stderr.splitlines()
+        self.rejects = [line for line in result.stderr.splitlines() if not line.startswith("Warning: ")]
         return [json.loads(line) for line in result.stdout.split("\n")[:-1]]
 
     def evaluate(self, events, *options, **sections):
@@ -53,20 +60,38 @@ class Learner:
 
     def __init__(self, model_so_far=None, **sections):
         self.config = parse_config(yaml.safe_dump({"name": "test"} | sections, sort_keys=False))
-        self.run = OfflineRun(self.config, model_so_far)
+        self.run = LocalRun(self.config, model_so_far)
         self.model = self.run.model
         self.rejects = []
-        self._decoder = FileDecoder(self.config, NOW)
+        self.tested, self.drift = [], DriftMonitor(self.config.features)
+        self._decoder = LineDecoder(self.config)
 
     def feed(self, events, batch=None):
         predictions, batch = [], batch or len(events)
         for start in range(0, len(events), batch):
             some = enumerate(events[start : start + batch], start)
-            stretch = self._decoder.decode([Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in some])
-            result = self.run.feed(stretch.events, stretch.messages, stretch.labels)
-            self.rejects += stretch.rejects + result.rejects
-            predictions += [json.loads(line) for part in result.predictions for line in encode_predictions(part, 0)]
-        return predictions
+            lines = [Message("t", 0, i, -1, None, as_bytes(each), ()) for i, each in some]
+            for result in self.run.feed(self._decoder.decode(lines, NOW)):
+                self.drift.see(result)
+                self.rejects += result.rejects
+                self.tested += result.tested
+                predictions += [json.loads(line) for part in result.predictions for line in encode_predictions(part)]
+        return [each | {"model_version": 0} for each in predictions]
+
+    def finish(self):
+        """The rejects of closing every window."""
+        return [reject for result in self.run.finish(Batch()) for reject in result.rejects]
+
+    def undo(self, events):
+        examples = [Example(each["label"], each, 1.0, NOW, self.model.events) for each in events]
+        self.model.merge(self.run.engine.learner.undo(self.model, examples))
+
+    def exported(self):
+        return storage.decode_model(storage.encode_model(self.model, self.config), "export").model
+
+    def log_loss(self, labeled):
+        predictions = self.feed([{key: each[key] for key in each if key != "label"} for each in labeled])
+        return -fmean(math.log(said["probabilities"][each["label"]]) for said, each in zip(predictions, labeled))
 
     def accuracy(self, labeled):
         predictions = self.feed([{key: each[key] for key in each if key != "label"} for each in labeled])

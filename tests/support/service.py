@@ -4,17 +4,19 @@ import json
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from collections import Counter
+from functools import cached_property
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import confluent_kafka as ck
 import yaml
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
-from bayesd.model import codec
+from bayesd import storage
 from tests.broker.launcher import free_port
 from tests.support import eventually
 from tests.support.generated import FEATURES, statistics
@@ -27,9 +29,11 @@ class Daemon:
         self.config = service.folder / f"{self.port}.yaml"
         self._service, self._log = service, service.folder / f"{self.port}.log"
         self.write_config()
+        self.process = self.launch(options, program, env)
+
+    def launch(self, options, program, env):
         with self._log.open("w") as log:
-            command = [sys.executable, *program, "run", "-c", self.config, *options]
-            self.process = subprocess.Popen(command, stderr=log, env=env)
+            return subprocess.Popen([sys.executable, *program, "run", "-c", self.config, *options], stderr=log, env=env)
 
     def write_config(self):
         sections = self._service.sections | {"http": {"listen": f"127.0.0.1:{self.port}"}}
@@ -83,13 +87,28 @@ class Daemon:
 
 
 class Service:
+    daemon_type = Daemon
+
     def __init__(self, address, folder, kafka=None, **sections):
         self.address, self.folder, self.name = (address, folder, sections.get("name", f"t{uuid.uuid4().hex[:10]}"))
         kafka = {"bootstrap_servers": address, "session_timeout": "3s"} | (kafka or {})
         self.sections = {"name": self.name, "kafka": kafka, "features": FEATURES} | sections
         self.daemons = []
         self._client = {"bootstrap.servers": address, "log_level": 0}
-        self.admin = AdminClient(self._client)
+
+    @cached_property
+    def admin(self):
+        return AdminClient(self._client)
+
+    def pass_time(self, seconds):
+        time.sleep(seconds)
+
+    def expire_group(self):
+        eventually(lambda: not self.admin.delete_consumer_groups([self.name])[self.name].exception())
+
+    def settings(self, role):
+        (described,) = self.admin.describe_configs([ConfigResource("TOPIC", self.topic(role))]).values()
+        return {key: entry.value for key, entry in described.result().items()}
 
     def close(self):
         for daemon in self.daemons:
@@ -117,19 +136,23 @@ class Service:
         return list(self.admin.list_topics(self.topic(role), timeout=10).topics[self.topic(role)].partitions)
 
     def start(self, *options, **how):
-        self.daemons.append(Daemon(self, *options, **how))
+        self.daemons.append(self.daemon_type(self, *options, **how))
         return self.daemons[-1]
 
     def command(self, *arguments, stdin=b"", fails=False):
         (config := self.folder / "command.yaml").write_text(yaml.safe_dump(self.sections, sort_keys=False))
-        command = [sys.executable, "-m", "bayesd", *map(str, arguments), "-c", config]
-        result = subprocess.run(command, input=stdin, capture_output=True, timeout=120)
-        result.stderr = result.stderr.decode()
+        result = self.run_command([*arguments, "-c", config], stdin)
         assert bool(result.returncode) == fails and "Traceback" not in result.stderr, result.stderr
         return result
 
+    def run_command(self, arguments, stdin):
+        command = [sys.executable, "-m", "bayesd", *map(str, arguments)]
+        result = subprocess.run(command, input=stdin, capture_output=True, timeout=120)
+        result.stderr = result.stderr.decode()
+        return result
+
     def model(self, *options):
-        return codec.decode_file(self.command("model", "export", *options).stdout, "export")
+        return storage.decode_model(self.command("model", "export", *options).stdout, "export").model
 
     def statistics(self, *options):
         return statistics(self.model(*options))
@@ -147,6 +170,15 @@ class Service:
             if not count % 50_000:
                 producer.flush()
         assert not producer.flush(120) and not failures, failures
+
+    def send_timed(self, lines):
+        """Pairs of a timestamp and an event or a late label."""
+        producer = self.producer()
+        for at, line in lines:
+            producer.produce(
+                self.topic("labels" if len(line) == 2 else "events"), as_bytes(line), timestamp=int(at * 1000)
+            )
+        assert not producer.flush(60)
 
     def read(self, role):
         """All that is committed so far."""

@@ -14,11 +14,13 @@ from bayesd.errors import UserError, printable
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import parse_objects
 from bayesd.events.messages import Message, MessageList
-from bayesd.model.classifier import Classifier
-from bayesd.service.pipeline import registry_for
-from bayesd.service.topics import Topics, check_existing, needed_operations
-from bayesd.transport.base import WriterLimits
-from bayesd.transport.cluster import LISTENER_HINT, Cluster
+from bayesd.model.scorer import Scorer
+from bayesd.service.service import registry_for
+from bayesd.service.session.identity import check_log_not_lost, check_same_service
+from bayesd.service.session.topics import Topics, check_existing, needed_operations
+from bayesd.transport.base import Cluster, WriterLimits
+from bayesd.transport.cluster import LISTENER_HINT
+from bayesd.transport.connect import connect
 from bayesd.transport.connection import obstacle
 from bayesd.transport.scan import scan
 
@@ -29,7 +31,7 @@ UNUSED_LIMITS = WriterLimits(1000, 1000)
 
 def check_cluster(config: Config) -> None:
     plan = config.plan()
-    with closing(Cluster(config.kafka)) as cluster:
+    with closing(connect(config.kafka)) as cluster:
         client, brokers = cluster.client(config.name), cluster.brokers()
         for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
             raise UserError(f"one of the brokers can't be used from here: {problem}. {LISTENER_HINT}.")
@@ -51,9 +53,12 @@ def check_cluster(config: Config) -> None:
 
             Registry(config.schema_registry).check_reachable()
             _say("reached the schema registry")
+        check_log_not_lost(cluster, config)
         if plan.model_log in topics.found:
-            model = read_ledger(config).model
-            Classifier(config.features, config.model).check(model)
+            ledger = read_ledger(config)
+            check_same_service(ledger, config)
+            model = ledger.model
+            Scorer(config.features, config.model).check(model)
             _say(f"the model has learned {model.events} events, and fits the config")
             if model.classes and (warning := unknown_classes(config.decision, model.classes)):
                 _warn(warning)
@@ -80,11 +85,7 @@ def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
     cause = Counter(reject.cause for reject in rejects).most_common(1)
     if not len(events) and rejects:
         raise UserError(printable(f"every recent event in {topic} would be a dead letter: {cause[0][0]}"))
-    absent = [
-        path
-        for name, path in config.feature_paths().items()
-        if all(value is None or value != value for value in events.features[name].tolist())
-    ]
+    absent = [path for path in config.feature_paths().values() if path in events.absent]
     if len(events) and len(absent) == len(config.features):
         keys = {key for each in parse_objects([m.value for m in recent], {}) for key in each or ()}
         found = f" They have: {', '.join(sorted(keys)[:20])}." if keys else ""
@@ -95,7 +96,7 @@ def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
     _say(f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label")
     for text, count in cause:
         _warn(f"{count} would be dead letters: {text}")
-    for path in absent:
+    for path in sorted(events.absent):
         _warn(f"none has {path}")
 
 

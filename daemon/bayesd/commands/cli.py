@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so none waits for another's libraries."""
 
+import errno
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,23 @@ from bayesd.config.schema import read_position
 from bayesd.errors import Unavailable, UserError
 from bayesd.model.settings import read_span
 
-EXTRAS_HINT = (
-    "In a clone of bayesd, run `pip install '.[fast]'` for the demo and kafka.client: librdkafka, "
-    "or `pip install '.[registry]'` for schema_registry."
-)
+EXTRAS = {"confluent_kafka": "fast", "fastavro": "registry", "httpx": "registry", "pyarrow": "parquet"}
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FILE = click.Path(dir_okay=False, path_type=Path)
 config_option = click.option("-c", "--config", "path", required=True, type=FILE, help="The YAML config.")
+own_config_option = click.option("-c", "--config", "path", type=FILE, help="The YAML config, if not the model's own.")
+encoding_option = click.option("--encoding", default="utf-8", metavar="NAME", help="Of a file that isn't UTF-8.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 html_option = click.option("--html", type=FILE, help="Also write a self-contained page.")
 yes_option = click.option("--yes", is_flag=True, help="Don't ask first.")
 version_option = click.option("--version", type=click.IntRange(0), help="An earlier version, within model.history.")
+
+
+def read_share(text: str) -> float:
+    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 < share < 1:
+        raise ValueError("expected a share between 0 and 1, such as 0.2 or 20%")
+    return share
 
 
 class Commands(click.Group):
@@ -29,13 +37,20 @@ class Commands(click.Group):
         except (UserError, Unavailable) as error:
             raise click.ClickException(str(error)) from None
         except ModuleNotFoundError as error:
-            raise click.ClickException(f"{error.name} isn't installed. {EXTRAS_HINT}") from None
+            extra = EXTRAS.get((error.name or "").partition(".")[0], "registry")
+            hint = f"In a clone of bayesd, run: pip install '.[{extra}]'"
+            raise click.ClickException(f"{error.name} isn't installed. {hint}") from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            hint = " If it is the temporary folder, set TMPDIR to a larger one." * (error.errno in NO_ROOM)
+            raise click.ClickException(f"{error.filename or 'a file'}: {error.strerror or error}.{hint}") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="bayesd")
 def cli() -> None:
-    """Online Naive Bayes for Kafka. FILE is JSON Lines or CSV, plain or gzip, or - for standard input."""
+    """Online Naive Bayes for Kafka. FILE is JSON Lines, CSV or Parquet, or - for standard input."""
 
 
 @cli.command()
@@ -43,7 +58,7 @@ def cli() -> None:
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", envvar="BAYESD_LOG_FORMAT")
 def run(path: Path, log_format: str) -> None:
     """Learn from Kafka, publish predictions and serve metrics."""
-    from bayesd.service.daemon import run_daemon
+    from bayesd.service.process import run_daemon
 
     run_daemon(path, json_logs=log_format == "json")
 
@@ -78,22 +93,25 @@ def check(path: Path, connect: bool) -> None:
 @cli.command()
 @click.argument("file")
 @click.option("--label", default="label", show_default=True, help="The field to predict.")
-def init(file: str, label: str) -> None:
+@encoding_option
+def init(file: str, label: str, encoding: str) -> None:
     """Print a config inferred from sample events."""
     from bayesd.commands.files import init_config
 
-    init_config(file, label)
+    init_config(file, label, encoding)
 
 
 @cli.command()
-@config_option
+@own_config_option
 @click.argument("file")
+@encoding_option
 @click.option("--model", type=FILE, help="Start from this saved model.")
-def replay(path: Path, file: str, model: Path | None) -> None:
+def replay(path: Path | None, file: str, encoding: str, model: Path | None) -> None:
     """Run a file through the engine: predictions to stdout, rejects to stderr."""
     from bayesd.commands.files import replay_file
+    from bayesd.commands.io import config_and_model
 
-    replay_file(load_config(path), file, model)
+    replay_file(*config_and_model(path, model), file, encoding)
 
 
 @cli.command()
@@ -103,11 +121,15 @@ def replay(path: Path, file: str, model: Path | None) -> None:
 @html_option
 @click.option("--save", type=FILE, help="Write the model, for `bayesd model import`.")
 @click.option("--delay", type=read_span, metavar="SPAN", help="Also test with labels late by a duration or a count.")
-def evaluate(path: Path, file: str, **options: Any) -> None:
+@click.option("--holdout", type=read_share, metavar="SHARE", help="Score only this last part, on a frozen model.")
+@click.option("--by", metavar="FIELD", help="Also give the figures for each value of this field.")
+@encoding_option
+def evaluate(path: Path, file: str, encoding: str, delay: Any, holdout: Any, by: Any, **outputs: Any) -> None:
     """Backtest a config: score each labeled event, then learn it."""
-    from bayesd.commands.files import evaluate_file
+    from bayesd.commands.evaluate import evaluate_file
+    from bayesd.reports.backtest import Options
 
-    evaluate_file(load_config(path), file, **options)
+    evaluate_file(load_config(path), file, encoding, Options(delay, holdout, by), **outputs)
 
 
 @cli.command()
@@ -117,7 +139,7 @@ def evaluate(path: Path, file: str, **options: Any) -> None:
 @yes_option
 def seek(path: Path, topic: str, position: Any, yes: bool) -> None:
     """Move an input's cursors: skip a backlog, or go on past a gap."""
-    from bayesd.commands.live import seek_topic
+    from bayesd.commands.seek import seek_topic
 
     seek_topic(load_config(path), topic, position, yes)
 
@@ -128,16 +150,17 @@ def model() -> None:
 
 
 @model.command()
-@config_option
+@own_config_option
 @json_option
 @html_option
 @version_option
 @click.option("--file", type=FILE, help="Read this saved model instead of the live one.")
-def inspect(path: Path, **options: Any) -> None:
+def inspect(path: Path | None, file: Path | None, **options: Any) -> None:
     """Show classes, distributions, telling words and learned weights."""
+    from bayesd.commands.io import config_and_model
     from bayesd.commands.live import print_inspection
 
-    print_inspection(load_config(path), **options)
+    print_inspection(*config_and_model(path, file), **options)
 
 
 @model.command()
@@ -155,8 +178,19 @@ def export(path: Path, file: Path, version: int | None) -> None:
 @config_option
 @click.argument("file", type=FILE, default="-")
 @yes_option
-def import_(path: Path, file: Path, yes: bool) -> None:
+@click.option("--resume", type=read_position, metavar="earliest|latest|TIME", help="After a lost log, if it asks.")
+def import_(path: Path, file: Path, yes: bool, resume: Any) -> None:
     """Replace the model on every replica. The input cursors stay."""
     from bayesd.commands.live import import_model
 
-    import_model(load_config(path), file, yes)
+    import_model(load_config(path), file, yes, resume)
+
+
+@model.command()
+@config_option
+@yes_option
+def adopt(path: Path, yes: bool) -> None:
+    """Go on with the model under a config that has little in common with the last one."""
+    from bayesd.commands.live import adopt_log
+
+    adopt_log(load_config(path), yes)

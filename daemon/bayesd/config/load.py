@@ -72,6 +72,10 @@ def parse_config(text: str | bytes) -> Config:
         raise UserError("nested too deeply, or too large once its aliases are expanded") from None
     if not isinstance(tree, dict):
         raise UserError("expected YAML with the keys name and features; `bayesd init` writes a config")
+    return validate_config(tree)
+
+
+def validate_config(tree: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(tree)
     except ValidationError as error:

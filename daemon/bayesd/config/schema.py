@@ -1,4 +1,5 @@
 import re
+from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
@@ -6,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from bayesd.errors import Misfit
 from bayesd.model.features import AnyFeature
 from bayesd.model.settings import Duration, ModelSettings, Section
-from bayesd.model.values import read_time
+from bayesd.model.times import read_time
 
 MAX_FEATURES = 500
 UNUSABLE_IN_PATH = re.compile(r'["\\\x00-\x1f]')
@@ -118,6 +119,12 @@ class Fields(Section):
     weight: str | None = None
     time: str | None = None
     root: str | None = None
+    label_id: str | None = None
+
+    @property
+    def are_changes(self) -> bool:
+        """Whether the events are a table's rows, in Debezium's envelope."""
+        return (self.root or "").rpartition(".")[2] == "after"
 
 
 class Labels(Section):
@@ -142,10 +149,29 @@ class Output(Section):
     explain: int = Field(default=0, ge=0, le=100)
     top: int = Field(default=10, ge=1)
     include: Annotated[list[FieldPath], BeforeValidator(_listed)] = []
+    headers: Annotated[list[FieldPath], BeforeValidator(_listed)] = []
 
 
 class Http(Section):
     listen: Address = "127.0.0.1:9464"
+
+
+class Api(Section):
+    listen: Address
+    token_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if not self.token_file and not _is_loopback(self.listen.rpartition(":")[0]):
+            raise ValueError(f"token_file is required, since other machines can reach {self.listen}")
+        return self
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
 
 
 class TopicPlan(Section):
@@ -158,6 +184,7 @@ class TopicPlan(Section):
     dead_letters: str
     model_log: str
     join: str
+    marker: str
 
     @property
     def inputs(self) -> list[str]:
@@ -180,6 +207,7 @@ class Config(Section):
     decision: Decision = Decision()
     output: Output = Output()
     http: Http = Http()
+    api: Api | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -191,14 +219,14 @@ class Config(Section):
         if self.topics.labels and not self.labels:
             raise ValueError("labels.window is required with topics.labels: add `labels: {window: 30d}`")
         plan = self.plan()
-        topics = [*plan.inputs, plan.predictions, plan.dead_letters, plan.model_log, plan.join]
+        topics = [*plan.inputs, plan.predictions, plan.dead_letters, plan.model_log, plan.join, plan.marker]
         if repeated := next((topic for topic in topics if topics.count(topic) > 1), None):
             raise ValueError(f"topics: {repeated} has two roles; give each its own topic")
         for name, path in self.feature_paths().items():
             if path == self.fields.label:
                 raise ValueError(f"features.{name} reads the label, which events to be predicted don't have")
-        for path in [*self.feature_paths().values(), *self.output.include, *self.fields.model_dump().values()]:
-            if path and UNUSABLE_IN_PATH.search(path):
+        for path in self.paths():
+            if UNUSABLE_IN_PATH.search(path):
                 raise ValueError(f"the field {path!r} can't be read: it has a quote, backslash or control character")
         return self
 
@@ -210,6 +238,11 @@ class Config(Section):
     def feature_paths(self) -> dict[str, str]:
         return {name: feature.path or name for name, feature in self.features.items()}
 
+    def paths(self) -> list[str]:
+        """All that are read from an event."""
+        named = [*self.fields.model_dump().values(), *self.feature_paths().values(), *self.output.include]
+        return list(dict.fromkeys(filter(None, named)))
+
     def plan(self) -> TopicPlan:
         topics = self.topics
         return TopicPlan(
@@ -220,6 +253,7 @@ class Config(Section):
             dead_letters=topics.dead_letters or f"{self.name}.dead-letters",
             model_log=f"{self.name}.model-log",
             join=f"{self.name}.join",
+            marker=f"{self.name}.marker",
         )
 
     def named_inputs(self) -> list[str]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesd.config.schema import Decision
 from bayesd.model.arrays import Floats, Ints
-from bayesd.model.classifier import Scores
 from bayesd.model.coded import Coded
+from bayesd.model.scorer import Scores
 
 ABSTENTIONS = ("too_few_classes", "no_known_feature", "below_min_probability")  # the first that applies is given
 ANSWERED, TOO_FEW_CLASSES, NO_KNOWN_FEATURE, BELOW_MIN_PROBABILITY = range(4)
@@ -57,12 +57,5 @@ def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
 
 def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
     """Each event's `top` classes and their probabilities, as [event, rank], the most probable first."""
-    classes, events = map(np.arange, probabilities.shape)
-    # numpy sorts much faster than it argsorts, so each class's number takes the place of its probability's last bits.
-    last_bits = (1 << len(classes).bit_length()) - 1
-    keys = np.bitwise_or(probabilities.T.view(np.int64), last_bits, order="C")
-    np.subtract(classes, keys, out=keys)  # negated, so that the most probable sorts first
-    keys.sort(axis=1)
-    ranking = (keys[:, :top] + last_bits) & last_bits
-    # Two that differ only in those bits are tied, and are listed alike.
-    return ranking, np.minimum.accumulate(probabilities[ranking.T, events]).T
+    ranking = np.argsort(-probabilities.T, axis=1, kind="stable")[:, :top]
+    return ranking, np.take_along_axis(probabilities.T, ranking, axis=1)

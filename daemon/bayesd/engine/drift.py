@@ -4,20 +4,20 @@ Every signal is one number for each event. The newest WINDOW values are compared
 before them by a G-test, on bins cut at the reference's deciles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
-from bayesd.engine.quality import Tested
+from bayesd.engine.batch import Result
 from bayesd.events.events import Events
 from bayesd.model.arrays import Floats
-from bayesd.model.classifier import Classifier, Scores
 from bayesd.model.coded import concatenate
-from bayesd.model.features.base import Values
+from bayesd.model.features.base import Feature, Values
 from bayesd.model.hashing import hash_strings
+from bayesd.model.scorer import Scores
 
 WINDOW = 500
 REFERENCE = 5000
@@ -49,18 +49,21 @@ class Signal:
 
 
 class DriftMonitor:
-    def __init__(self, classifier: Classifier) -> None:
-        self._features = classifier.features
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self._features = features
         self.signals: dict[SignalName, Signal] = {("error_rate", ""): Signal(True), ("predictions", ""): Signal(False)}
         for name in self._features:
             self.signals |= {(kind, name): Signal(kind == "unknown") for kind in ("distribution", "missing", "unknown")}
         self._errors = _Buffer(lambda columns: self.signals["error_rate", ""].extend(columns["errors"]))
         self._events = _Buffer(self._test_events)
 
-    def see_outcomes(self, tested: Tested) -> None:
-        self._errors.add({"errors": 1.0 - tested.correct[-WINDOW:]})
+    def see(self, result: Result) -> None:
+        for scored in result.scored:
+            self._see_events(*scored)
+        for tested in result.tested:
+            self._errors.add({"errors": 1.0 - tested.correct[-WINDOW:]})
 
-    def see_events(self, events: Events, scores: Scores, events_learned: int) -> None:
+    def _see_events(self, events: Events, scores: Scores, events_learned: int) -> None:
         """Of a large batch only the end is read, so that the cost doesn't grow with the rate."""
         predicted = np.full(min(len(events), WINDOW), None)
         if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesd.model.arrays import Floats, Ints, rank_in_group
-from bayesd.model.classifier import Scores
 from bayesd.model.observations import Speller
+from bayesd.model.scorer import Scores
 
 NEGLIGIBLE = 1e-12
 
@@ -21,7 +21,7 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
     others[chosen, events] = -np.inf
     runner_up = others.argmax(axis=0)
     margins = scores.log_odds[chosen, events] - scores.log_odds[runner_up, events]
-    priors = scores.weights[0] * np.log(scores.prior[chosen] / scores.prior[runner_up])
+    priors = scores.coefficients[0] * np.log(scores.prior[chosen] / scores.prior[runner_up])
 
     groups = list(_contributions(scores, scores.positions[chosen], scores.positions[runner_up]))
     rows, values = (np.concatenate([group[part] for group in groups]) for part in (1, 2))
@@ -41,9 +41,10 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
 
     bounds = rows[strongest].searchsorted(np.arange(size + 1)).tolist()
     remainders = margins - priors - np.bincount(rows[strongest], values[strongest], size)
-    figures = zip(runner_up.tolist(), margins.tolist(), priors.tolist(), remainders.tolist())
+    figures = zip(chosen.tolist(), runner_up.tolist(), margins.tolist(), priors.tolist(), remainders.tolist())
     return [
         {
+            "for": scores.classes[winner],
             "against": scores.classes[rival],
             "margin": margin,
             "prior": prior,
@@ -52,7 +53,7 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
         }
         if scores.known[row]
         else None
-        for row, (rival, margin, prior, remainder) in enumerate(figures)
+        for row, (winner, rival, margin, prior, remainder) in enumerate(figures)
     ]
 
 
@@ -60,7 +61,7 @@ def _contributions(scores: Scores, winner: Ints, runner_up: Ints) -> Iterator[tu
     events = np.arange(len(winner))
     first = 1
     for name, evidence in scores.evidence.items():
-        weights = scores.weights[first : first + len(evidence.columns)]
+        weights = scores.coefficients[first : first + len(evidence.columns)]
         first += len(weights)
         if evidence.by_term:
             for credits in evidence.by_term(weights, winner, runner_up):

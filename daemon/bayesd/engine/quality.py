@@ -1,14 +1,23 @@
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Floats, Ints
+from bayesd.model.arrays import Flags, Floats, Ints, Objects, objects
 from bayesd.model.coded import Coded
 
 LEAST_PROBABILITY = 1e-15  # what a class that the model hadn't met is charged: 34.5 nats
 CALIBRATION_BINS = 10
+
+
+class Published(NamedTuple):
+    """A prediction as it was published, beside the label that came later."""
+
+    id: str
+    label: str
+    decided: str | None
+    probabilities: dict[str, float]
 
 
 @dataclass
@@ -18,10 +27,13 @@ class Tested:
     classes: list[str]
     probabilities: Floats  # [class, event]
     labels: Coded
+    decided: Coded  # the published label, or None for an abstention
+    ids: Objects
 
     @classmethod
-    def from_published(cls, published: list[dict[str, float]], labels: list[str], known: list[str]) -> Self:
+    def from_published(cls, predictions: list[Published], known: list[str]) -> Self:
         """Known classes that a prediction didn't list share what its listed ones left."""
+        ids, labels, decided, published = zip(*predictions)
         classes = list(dict.fromkeys([*known, *(name for listed in published for name in listed)]))
         place = dict(zip(classes, range(len(classes))))
         sizes = np.array(list(map(len, published)), np.int64)
@@ -30,13 +42,12 @@ class Tested:
         left = np.maximum(1 - np.bincount(events, chances, len(published)), 0) * (sizes > 0)
         probabilities = np.tile(left / np.maximum(len(classes) - sizes, 1), (len(classes), 1))
         probabilities[[place[name] for listed in published for name in listed], events] = chances
-        return cls(classes, probabilities, Coded.of(labels))
+        return cls(classes, probabilities, Coded.of(labels), Coded.of(decided), objects(ids))
 
     @cached_property
     def actual(self) -> Ints:
         """Each label's place in `classes`, or -1."""
-        place = dict(zip(self.classes, range(len(self.classes))))
-        return np.array([place.get(label, -1) for label in self.labels.distinct], np.int64).take(self.labels.codes)
+        return self.labels.positions(self.classes)
 
     @cached_property
     def confidence(self) -> Floats:
@@ -52,6 +63,11 @@ class Tested:
     @cached_property
     def correct(self) -> Flags:
         correct: Flags = (self.predicted == self.actual) & (self.actual >= 0)
+        return correct
+
+    @cached_property
+    def decided_correctly(self) -> Flags:
+        correct: Flags = self.decided.positions(self.labels.distinct) == self.labels.codes
         return correct
 
     @cached_property

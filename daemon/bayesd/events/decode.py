@@ -11,19 +11,22 @@ from bayesd.events.documents import Unframe, dig
 from bayesd.events.events import Events
 from bayesd.events.fields import (
     arrival_times,
-    id_outside_value,
+    as_text,
     is_outside_value,
+    outside_value,
+    primary_key,
     read_ids,
-    read_keys,
     read_labels,
     read_times,
     read_weights,
 )
 from bayesd.events.messages import Messages, Reject, rejects
 from bayesd.model.arrays import Floats, objects
+from bayesd.model.coded import Coded
 from bayesd.model.values import Misfits
 
 CLOCK_SKEW = 60
+UNAVAILABLE = "__debezium_unavailable_value"  # stands for a large column that an update didn't change
 
 
 class Decoded(NamedTuple):
@@ -41,11 +44,15 @@ class EventDecoder:
         self._paths = config.feature_paths()
         self._training = set(config.plan().training)
         half_life = config.model.half_life
-        self._timed = bool(half_life and half_life.unit == "seconds")
+        self._needs_timestamps = bool(config.labels or (half_life and half_life.unit == "seconds"))
         self._newest_time = 0.0
         fields = config.fields
         wanted = [fields.id, fields.label, fields.weight, fields.time, *self._paths.values(), *config.output.include]
-        self._wanted = [path for path in wanted if path]
+        self._wanted = [path for path in wanted if path and not is_outside_value(path)]
+        self._outside = [path for path in wanted if path and is_outside_value(path)]
+        # An event needs neither a label nor, unless it is to be joined or its path was chosen, an id.
+        optional = {fields.label, *([] if config.labels and not fields.are_changes else ["id"])}
+        self._expected = {*self._wanted, *self._outside} - optional
         paths = [fields.root] if fields.root else self._wanted
         keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
         kinds: dict[str, str | None] = dict.fromkeys(keys)
@@ -60,6 +67,9 @@ class EventDecoder:
         values = self._unframe(messages, misfits) if self._unframe else messages.values()
         top, skipped = self._reader.read(values, misfits)
         raw = self._follow_paths(top, skipped, misfits)
+        for path in self._outside:
+            raw[path] = [as_text(outside_value(messages[row], path)) for row in range(len(messages))]
+        unchanged = self._take_out_placeholders(values, raw)
 
         def read(path: str, reader: Any) -> Any:
             found: Misfits = {}
@@ -69,22 +79,25 @@ class EventDecoder:
             return column
 
         fields = self._config.fields
-        if from_envelope := is_outside_value(fields.id):
-            raw[fields.id] = [id_outside_value(messages[row], fields.id) for row in range(len(messages))]
+        arrived = arrival_times(messages, now) if self._needs_timestamps else np.full(len(messages), now)
         events = Events(
             np.arange(len(messages)),
-            read(fields.id, read_keys if from_envelope else read_ids),
+            read(fields.id, read_ids),
             read(fields.label, read_labels),
             read(fields.weight, read_weights) if fields.weight else np.ones(len(messages)),
-            arrival_times(messages, now) if self._timed else np.full(len(messages), now),
+            arrived,
+            arrived,
             {name: read(path, self._config.features[name].read) for name, path in self._paths.items()},
             {path: objects(raw[path]) for path in self._config.output.include},
+            unchanged,
+            {path for path in self._expected if _is_absent(raw[path])},
         )
         if fields.time:
             events.times = self._believable(read(fields.time, read_times), messages, now)
         if not all(events.ids):
             for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
-                events.ids[row] = messages[row].origin
+                message = messages[row]
+                events.ids[row] = (fields.are_changes and primary_key(message.key)) or message.origin
         if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
             for row in (~events.labeled).nonzero()[0].tolist():
                 if topics[row] in self._training and row not in skipped:
@@ -92,6 +105,18 @@ class EventDecoder:
         valid = np.ones(len(messages), bool)
         valid[[*skipped, *misfits]] = False
         return Decoded(events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))
+
+    def _take_out_placeholders(self, values: list[bytes | None], raw: dict[str, Any]) -> dict[int, list[str]]:
+        """They are read as missing. Returns the features that had one, by row."""
+        unchanged: dict[int, list[str]] = {}
+        if UNAVAILABLE.encode() in b"".join(filter(None, values)):
+            sent = {path: raw[path] if isinstance(raw[path], list) else raw[path].tolist() for path in self._wanted}
+            for name, path in self._paths.items():
+                rows = {row for row, value in enumerate(sent[path]) if value in (UNAVAILABLE, [UNAVAILABLE])}
+                raw[path] = [None if row in rows else value for row, value in enumerate(sent[path])]
+                for row in rows:
+                    unchanged.setdefault(row, []).append(name)
+        return unchanged
 
     def _believable(self, times: Floats, messages: Messages, now: float) -> Floats:
         """A missing or impossible time mustn't age the model, as the present would in an old backlog.
@@ -116,6 +141,12 @@ class EventDecoder:
             elif not isinstance(body, dict) and row not in skipped:
                 misfits[row] = Misfit(f"{root}: expected an object at fields.root", "missing_field")
         return {path: [dig(body, path) for body in bodies] for path in self._wanted}
+
+
+def _is_absent(column: Any) -> bool:
+    if isinstance(column, np.ndarray):
+        return bool(np.isnan(column).all())
+    return all(value is None for value in (column.distinct if isinstance(column, Coded) else column))
 
 
 def _follow(top: dict[str, Sequence[Any]], path: str, absent: object) -> Sequence[Any]:

@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any, cast
 
 import msgspec
@@ -25,6 +26,31 @@ Unframe = Callable[[Messages, Misfits], list[bytes | None]]
 parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
+def encode_object(event: object) -> bytes:
+    """Python's, numpy's and pandas' values as JSON."""
+    try:
+        return _encoder.encode(event)
+    except UnicodeEncodeError:  # half of a surrogate pair, which this spells out
+        return json.dumps(msgspec.to_builtins(event, enc_hook=_plain)).encode()
+
+
+def _plain(value: Any) -> object:
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it has a value of the type {type(value).__name__}")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+
+
 def parse_objects(values: list[bytes | None], misfits: Misfits) -> list[Any]:
     """Whole objects; None for a tombstone or a misfit."""
     check_limits(values, misfits)
@@ -44,12 +70,27 @@ def parse_each(values: list[bytes | None], rows: range, parse: Callable[[Any], A
 
 
 def dig(document: Any, path: str, default: object = None) -> Any:
-    """The value at a dotted path. A key that has the dots in it, as a CSV column does, comes first."""
-    while isinstance(document, dict):
-        if path in document:
-            return document[path]
-        head, dot, path = path.partition(".")
-        document = document.get(head) if dot else None
+    """The value at a dotted path. A key that has the dots in it, as a CSV column does, comes first.
+
+    In a list, a number takes one item and a name takes that key of every item.
+    """
+    while isinstance(document, dict | list):
+        head, dot, rest = path.partition(".")
+        if isinstance(document, dict):
+            if path in document:
+                return document[path]
+            document, path = document.get(head) if dot else None, rest
+        elif not (head.isascii() and head.isdecimal()):
+            found = (dig(item, path) for item in document)
+            return [
+                each for value in found if value is not None for each in (value if isinstance(value, list) else [value])
+            ]
+        elif int(head) >= len(document):
+            break
+        elif not dot:
+            return document[int(head)]
+        else:
+            document, path = document[int(head)], rest
     return default
 
 
@@ -88,14 +129,16 @@ def _parse_one(value: bytes, parse: Callable[[Any], Any]) -> Any:
         raise Misfit("starts like a Schema Registry frame; set schema_registry.url to read those", "schema_registry")
     # Python's json writes NaN and Infinity, which strict parsers refuse. Its own parser reads them.
     try:
-        document = json.loads(value.decode("utf-8-sig"), parse_constant=_constant, parse_float=_finite)
+        document = json.loads(value.decode("utf-8-sig", "surrogatepass"), parse_constant=_constant, parse_float=_finite)
         if not isinstance(document, dict):
             raise Misfit(f"expected a JSON object, got {JSON_TYPES.get(type(document), 'null')}", "not_object")
-        return parse(msgspec.json.encode(document))
+        # Text that was cut in the middle of an emoji ends in half a surrogate pair, which becomes U+FFFD.
+        text = json.dumps(document, ensure_ascii=False)
+        return parse(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode())
     except json.JSONDecodeError as error:
         raise Misfit(f"not JSON: {error.msg} at character {error.pos}", "not_json") from None
     except UnicodeError:
-        raise Misfit("not JSON: it isn't valid UTF-8, or has half of a surrogate pair", "not_json") from None
+        raise Misfit("not JSON: it isn't valid UTF-8", "not_json") from None
     except ValueError:
         raise Misfit("a number has too many digits", "out_of_range") from None
 

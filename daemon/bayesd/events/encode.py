@@ -24,6 +24,7 @@ class Predictions:
     ranking: Ints  # [event, rank], the most probable class first
     chances: Floats  # [event, rank]
     explanations: list[dict[str, Any] | None] | None
+    version: int  # of the model
 
     def listed(self) -> Iterable[dict[str, float]]:
         return map(dict, map(zip, objects(self.classes).take(self.ranking).tolist(), self.chances.tolist()))
@@ -38,11 +39,11 @@ class Ending(msgspec.Struct, omit_defaults=True, gc=False):
     event: dict[str, Any] | None = None
 
 
-def encode_predictions(predictions: Predictions, version: int) -> list[bytes]:
+def encode_predictions(predictions: Predictions) -> list[bytes]:
     ids, listed = predictions.events.ids, predictions.ranking.shape[1]
     labels = _pieces(b',"label":%b,"probabilities":{', predictions.labels.distinct).take(predictions.labels.codes)
     first_name, later_name = _pieces(b"%b:", predictions.classes), _pieces(b",%b:", predictions.classes)
-    endings = _endings(predictions, version)
+    endings = _endings(predictions)
     encoded: list[bytes] = []
     size = CHANCES_AT_ONCE // (listed + 1) + 1
     for start in range(0, len(ids), size):
@@ -55,9 +56,9 @@ def encode_predictions(predictions: Predictions, version: int) -> list[bytes]:
     return encoded
 
 
-def _endings(predictions: Predictions, version: int) -> Objects:
+def _endings(predictions: Predictions) -> Objects:
     def ending(*fields: Any) -> bytes:
-        return b"}," + _encode(Ending(version, *fields))[1:]
+        return b"}," + _encode(Ending(predictions.version, *fields))[1:]
 
     reasons, included = predictions.reasons, predictions.events.included
     if not included and not predictions.explanations:

@@ -1,10 +1,10 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from bayesd.model.arrays import Flags, Floats, Ints, Objects
-from bayesd.model.coded import Coded, concatenate
+from bayesd.model.coded import Coded
 from bayesd.model.features.base import Values
 
 
@@ -17,8 +17,16 @@ class Events:
     labels: Coded  # None where there is none
     weights: Floats
     times: Floats
+    arrived: Floats  # in Kafka; windows and label delays run from this
     features: dict[str, Values]
-    included: dict[str, Objects]
+    included: dict[str, Objects] = field(default_factory=dict)
+    unchanged: dict[int, list[str]] = field(default_factory=dict)  # by row, features that a change event left out
+    absent: set[str] = field(default_factory=set)  # configured paths that none of the batch's events had
+
+    @classmethod
+    def empty(cls) -> "Events":
+        rows, numbers = np.zeros(0, np.int64), np.zeros(0)
+        return cls(rows, np.empty(0, object), Coded([], rows), numbers, numbers, numbers, {})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,18 +45,12 @@ class Events:
             self.labels[which],
             self.weights.take(which),
             self.times.take(which),
+            self.arrived.take(which),
             {name: column[which] for name, column in self.features.items()},
             {name: column.take(which) for name, column in self.included.items()},
+            self.unchanged,
+            self.absent,
         )
 
-    def followed_by(self, later: "Events") -> "Events":
-        """For learning: the included fields are dropped."""
-        return Events(
-            np.append(self.rows, later.rows),
-            np.append(self.ids, later.ids),
-            concatenate([self.labels, later.labels]),
-            np.append(self.weights, later.weights),
-            np.append(self.times, later.times),
-            {name: concatenate([column, later.features[name]]) for name, column in self.features.items()},
-            {},
-        )
+    def split(self, size: int) -> list["Events"]:
+        return [self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)]

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.events.messages import Message, Messages
 from bayesd.model.arrays import Floats, Objects
 from bayesd.model.coded import Coded
-from bayesd.model.values import Misfits, read_coded, read_each, read_names, read_numbers, read_time
+from bayesd.model.times import read_time
+from bayesd.model.values import Misfits, read_coded, read_each, read_name, read_names, read_numbers
 
 LONGEST_LABEL = 200
 LONGEST_ID = 1000
 LARGEST_WEIGHT = 1e9
+MISSING_LABELS = ("", "nan", "NaN")  # the last two as pandas writes them
 KEY, HEADER = "$key", "$header."
 
 
@@ -26,12 +29,26 @@ def is_outside_value(path: str) -> bool:
     return path == KEY or path.startswith(HEADER)
 
 
-def id_outside_value(message: Message, where: str) -> bytes | None:
+def outside_value(message: Message, where: str) -> bytes | None:
     return message.key if where == KEY else dict(message.headers).get(where.removeprefix(HEADER))
 
 
+def as_text(value: bytes | None) -> str | None:
+    return value.decode("utf-8", "backslashreplace") if value else None
+
+
 def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
-    return read_ids([value.decode("utf-8", "backslashreplace") if value else None for value in values], misfits)
+    return read_ids(list(map(as_text, values)), misfits)
+
+
+def primary_key(key: bytes | None) -> str | None:
+    """A change event's Kafka key holds its row's key columns: one gives its value, and several a list."""
+    try:
+        columns = msgspec.json.decode(key or b"", type=dict[str, Any])
+        values = list((columns["payload"] if columns.keys() == {"schema", "payload"} else columns).values())
+        return read_name(values[0]) if len(values) == 1 else msgspec.json.encode(values).decode()
+    except (ValueError, AttributeError, RecursionError, Misfit):
+        return as_text(key)
 
 
 def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
@@ -40,7 +57,7 @@ def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
 
 def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
     labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
-    return labels.renamed([label or None for label in labels.distinct])
+    return labels.renamed([None if label in MISSING_LABELS else label for label in labels.distinct])
 
 
 def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:

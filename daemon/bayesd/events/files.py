@@ -1,59 +1,74 @@
-"""JSON Lines and CSV files, as messages like those from Kafka."""
+"""JSON Lines, CSV and Parquet files, as messages like those from Kafka."""
 
-import csv
 import gzip
 import io
-import re
 import sys
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-import msgspec
+import webencodings
 
 from bayesd.errors import UserError
-from bayesd.events.documents import MAX_EVENT_BYTES
+from bayesd.events.documents import MAX_EVENT_BYTES, encode_object
 from bayesd.events.messages import Message
+from bayesd.events.tables import Table
 
 LINES_SAMPLED = 50
 LONGEST_LINE = 64 * MAX_EVENT_BYTES
 BYTES_AT_ONCE = 4 << 20
-SEPARATORS = ",;\t|"
-WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
-DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
-SPREADSHEET_WORDS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false", "NaN": "", "#N/A": ""}
+CHUNK_BYTES = 1 << 18
 
 
 class EventFile:
-    """Each message's offset is its line number. CSV columns match `fields` whatever their letter case."""
+    """Each message's offset is its line number. A table's columns match `fields` whatever their letter case."""
 
-    def __init__(self, path: str, fields: Iterable[str] = ()) -> None:
+    def __init__(self, path: str, label: str, fields: Iterable[str] = (), encoding: str = "utf-8") -> None:
         self.name = "stdin" if path == "-" else Path(path).name
-        self.size = None if path == "-" or not Path(path).is_file() else Path(path).stat().st_size
         self.is_csv = False
-        self.bytes_read = 0
         self._path = path
-        self._fields = {_loosely(field): field for field in fields}
+        self._table = Table(self.name, label, fields, LONGEST_LINE)
+        self._encoding = webencodings.lookup(encoding)
+        if not self._encoding:
+            raise UserError(f"--encoding: expected a name as the web uses, such as windows-1252, not {encoding!r}")
 
     def __iter__(self) -> Iterator[Message]:
         try:
             with ExitStack() as stack:
                 raw = sys.stdin.buffer if self._path == "-" else stack.enter_context(Path(self._path).open("rb"))
-                assert isinstance(raw, io.BufferedReader)
-                zipped = raw.peek(2)[:2] == b"\x1f\x8b"
-                text = io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if zipped else raw, "utf-8-sig", newline="")
-                for count, (line, value) in enumerate(self._values(_lines(text, self.name))):
-                    if self.size and not count % 256:
-                        self.bytes_read = raw.tell()
-                    yield Message(self.name, 0, line, -1, None, value, ())
-        except UnicodeDecodeError:
-            raise UserError(f"{self.name} isn't UTF-8 text. Save it as UTF-8 JSON Lines or CSV.") from None
+                buffered = raw if isinstance(raw, io.BufferedReader) else io.BufferedReader(raw)  # type: ignore[type-var]
+                if (magic := buffered.peek(4))[:4] == b"PAR1":
+                    values = self._parquet_rows(buffered if buffered.seekable() else io.BytesIO(buffered.read()))
+                else:
+                    values = self._values(self._lines(gzip.open(buffered) if magic[:2] == b"\x1f\x8b" else buffered))  # noqa: SIM115
+                yield from (Message(self.name, 0, line, -1, None, value, ()) for line, value in values)
         except (OSError, EOFError, zlib.error) as error:
             raise UserError(f"{self._path}: {getattr(error, 'strerror', None) or error}") from None
+
+    def _lines(self, source: io.BufferedIOBase) -> Iterator[str]:
+        count, rest = 0, ""
+        try:
+            chunks = iter(partial(source.read, CHUNK_BYTES), b"")
+            for text in webencodings.iter_decode(chunks, self._encoding, "strict")[0]:
+                *lines, rest = io.StringIO(rest + text, newline="").readlines()
+                if len(rest) > LONGEST_LINE:
+                    raise UserError(f"{self.name} has a line of over {LONGEST_LINE} characters")
+                count += len(lines)
+                yield from lines
+        except UnicodeDecodeError as error:
+            before = rest + error.object[: error.start].decode(
+                "latin-1" if error.encoding == "charmap" else error.encoding
+            )
+            line = count + len(io.StringIO(before + ".", newline="").readlines())
+            raise UserError(
+                f"{self.name}, line {line}: this isn't {self._encoding.name.upper()} text. Save the file as UTF-8, "
+                "or name its encoding, as in --encoding windows-1252."
+            ) from None
+        yield from filter(None, [rest])
 
     def _values(self, lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
         head = list(islice(lines, LINES_SAMPLED))
@@ -64,44 +79,19 @@ class EventFile:
         if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
             return ((at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip())
         self.is_csv = True
-        return self._rows(head, lines)
+        return ((line, encode_object(row)) for line, row in self._table.rows(head, lines))
 
-    def _rows(self, head: list[str], lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
-        csv.field_size_limit(LONGEST_LINE)
-        separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
-        matches, width = self._most_fields(head, separator), _layout(head, separator)[1]
-        reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True, strict=True)
-        rows = ([cell.strip() for cell in row] for row in reader)
+    def _parquet_rows(self, source: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+        import pyarrow
+        from pyarrow import parquet
+
         try:
-            # Titles may come first. The header is the row that names the most fields, or else the first full one.
-            full = (
-                row
-                for row in rows
-                if self._fields_in(row) == matches and (matches or sum(map(bool, row)) >= min(width, 2))
-            )
-            header = next(full, [])
-            names = [self._fields.get(_loosely(name), name) for name in header]
-            if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-                raise UserError(f"{self.name}, line {reader.line_num}: two columns are named {repeated[0]!r}")
-            if not matches and len(self._fields) > 1:
-                raise UserError(f"{self.name} has no header that names any of: {', '.join(self._fields.values())}")
-            for row in rows:
-                if any(row[len(names) :]) or (any(row) and any(names[len(row) :])):
-                    cells = f"{len(row)} cells, but the header has {len(names)}"
-                    raise UserError(f"{self.name}, line {reader.line_num}: {cells}. Fix its quotes, or remove it.")
-                if any(row) and row != header:
-                    event = {name: _plain(cell, separator) or None for name, cell in zip(names, row) if name}
-                    yield reader.line_num, msgspec.json.encode(event)
-        except csv.Error as error:
-            raise UserError(
-                f"{self.name}, line {reader.line_num}: not valid CSV ({error}). Check its quotes."
-            ) from None
-
-    def _fields_in(self, row: list[str]) -> int:
-        return len(self._fields.keys() & {_loosely(cell.strip()) for cell in row})
-
-    def _most_fields(self, head: list[str], separator: str) -> int:
-        return max(map(self._fields_in, csv.reader(head, delimiter=separator, skipinitialspace=True)))
+            file = parquet.ParquetFile(source)
+            names = self._table.names(file.schema_arrow.names, line=1)
+            rows = (row for batch in file.iter_batches(4096) for row in batch.rename_columns(names).to_pylist())
+            yield from enumerate(map(encode_object, rows), 1)
+        except (pyarrow.ArrowException, ValueError) as error:
+            raise UserError(f"{self.name} can't be read as Parquet: {error}") from None
 
 
 def take_lines(lines: Iterator[Message], count: int) -> list[Message]:
@@ -112,28 +102,3 @@ def take_lines(lines: Iterator[Message], count: int) -> list[Message]:
         if (size := size + len(line.value or b"")) > BYTES_AT_ONCE:
             break
     return taken
-
-
-def _lines(text: IO[str], name: str) -> Iterator[str]:
-    while line := text.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
-            raise UserError(f"{name} has a line of over {LONGEST_LINE} characters")
-        yield line
-
-
-def _layout(head: list[str], separator: str) -> tuple[int, int]:
-    """How many rows have the usual number of cells, and that number. csv.Sniffer fails on a title row."""
-    widths = Counter(len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row)
-    return max(((rows, width) for width, rows in widths.items() if width > 1 and rows >= widths[1]), default=(0, 1))
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.casefold())
-
-
-def _plain(cell: str, separator: str) -> str:
-    """Undoes a spreadsheet's spelling, so that the value is the one that the live event will have."""
-    if separator == ";" and DECIMAL_COMMA.fullmatch(cell):
-        cell = cell.replace(",", ".")
-    whole = cell.endswith("0") and WHOLE_NUMBER.fullmatch(cell)
-    return whole[1] if whole else SPREADSHEET_WORDS.get(cell, cell)

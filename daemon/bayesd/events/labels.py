@@ -5,7 +5,7 @@ from msgspec import UNSET
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
 from bayesd.events.documents import Unframe, dig, parse_objects
-from bayesd.events.fields import arrival_times, id_outside_value, is_outside_value, read_ids, read_keys, read_labels
+from bayesd.events.fields import arrival_times, is_outside_value, outside_value, read_ids, read_keys, read_labels
 from bayesd.events.messages import Message, Messages, Reject, rejects
 from bayesd.model.values import Misfits
 
@@ -41,10 +41,11 @@ def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unfra
     whole = [messages[row] for row in range(len(messages))]
     given = [given_label(body, fields) for body in bodies]
     labels = read_labels([None if label is UNSET else label for label in given], misfits).tolist()
-    ids = read_ids([dig(body, fields.id, dig(body, "id")) for body in bodies], misfits)
-    if is_outside_value(fields.id):
+    where = fields.label_id or fields.id
+    ids = read_ids([dig(body, where, dig(body, "id")) for body in bodies], misfits)
+    if is_outside_value(where):
         for row in (~ids.astype(bool)).nonzero()[0].tolist():
-            ids[row] = read_keys([id_outside_value(whole[row], fields.id)], {})[0]
+            ids[row] = read_keys([outside_value(whole[row], where)], {})[0]
     found, tombstones = [], 0
     for row, arrived in enumerate(arrival_times(messages, now).tolist()):
         if row in misfits:

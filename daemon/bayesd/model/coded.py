@@ -52,6 +52,11 @@ class Coded:
     def among(self, values: Container[Any]) -> Flags:
         return np.array([value in values for value in self.distinct], bool).take(self.codes)
 
+    def positions(self, choices: Sequence[Any]) -> Ints:
+        """Each value's place among `choices`, or -1."""
+        place = dict(zip(choices, count()))
+        return np.array([place.get(value, -1) for value in self.distinct], np.int64).take(self.codes)
+
     def counts(self) -> dict[str, int]:
         """Of the values that are present."""
         return {value: size for value, size in zip(self.distinct, np.bincount(self.codes).tolist()) if value}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from itertools import compress
+from typing import Literal
 from weakref import WeakSet
 
 import numpy as np
@@ -16,8 +17,11 @@ FADED_AWAY = 2.0**-40
 BYTES_PER_KEY = 34
 BYTES_PER_NAME = 64
 
+# What a key that occurs several times in an event adds: all of that, no more than a cap, or 1.
+Counting = Literal["occurrences", "capped", "presence"]
 
-class Counts(Struct, tag="counts"):
+
+class Counts(Struct, tag="counts", omit_defaults=True):
     """The sparse form, which travels: key `keys[rows[i]]` has `values[i] * scale` in class `classes[i]`."""
 
     keys: Ints
@@ -29,6 +33,7 @@ class Counts(Struct, tag="counts"):
     names: list[str]
     limit: int
     scale: float = 1.0
+    counting: Counting | None = None  # format 1 doesn't say
 
 
 def _commonest(counts: Counts, size: int) -> Counts:
@@ -65,6 +70,7 @@ class CountTable:
 
     def __init__(self) -> None:
         self.limit = 0
+        self.counting: Counting | None = None
         self.distinct = 0
         self.evictions = 0
         self._index = KeyIndex()
@@ -120,7 +126,7 @@ class CountTable:
 
     def add(self, counts: Counts, positions: Ints, width: int, factor: float) -> None:
         """Merges `counts` times `factor`; its class i is this table's class `positions[i]`."""
-        self.limit = counts.limit
+        self.limit, self.counting = counts.limit, self.counting or counts.counting
         if self._size == 1 and not self._events.any():
             self._scale = counts.scale  # a restored table then matches its original bit for bit
         self.widen(width)
@@ -174,13 +180,14 @@ class CountTable:
         size, events, limit, scale = self._size, self._events.copy(), self.limit, self._scale
         keys, names, frozen = self._keys[1:size].copy(), self._names[1:size].copy(), _Frozen(self._values)
         self._frozen.add(frozen)
+        counting = self.counting
 
         def convert() -> Counts:
             values = frozen.restore()[1:size]
             rows, classes = (values != 0).nonzero()
             named = names.astype(bool).nonzero()[0]
             spelled = names[named].tolist()
-            return Counts(keys, rows, classes, values[rows, classes], events, named, spelled, limit, scale)
+            return Counts(keys, rows, classes, values[rows, classes], events, named, spelled, limit, scale, counting)
 
         return convert
 

@@ -13,15 +13,8 @@ class KeyIndex:
 
     def __init__(self) -> None:
         self._settled = self._recent = np.zeros((2, 0), np.int64)
-        self._last: tuple[Ints, Ints] | None = None
 
     def find(self, wanted: Ints) -> Ints:
-        """A batch's keys are scored and then learned, so the last answer is kept."""
-        if not self._last or not np.array_equal(self._last[0], wanted):
-            self._last = wanted.copy(), self._search(wanted)
-        return self._last[1].copy()
-
-    def _search(self, wanted: Ints) -> Ints:
         found = np.zeros(len(wanted), np.int64)
         for run in (self._settled, self._recent):
             if run.shape[1]:
@@ -30,7 +23,6 @@ class KeyIndex:
         return found
 
     def add(self, keys: Ints, rows: Ints) -> None:
-        self._last = None
         self._recent = _interleave(self._recent, np.stack([keys, rows]).take(keys.argsort(), axis=1))
         if self._recent.shape[1] > max(RECENT_KEYS, self._settled.shape[1] // 16):
             self._settled = _interleave(self._settled, self._recent)

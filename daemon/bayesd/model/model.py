@@ -1,95 +1,101 @@
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bayesd.model.arrays import Ints, take_away, widen
+from bayesd.model import forgetting
+from bayesd.model.arrays import Floats, Ints, take_away, widen
+from bayesd.model.calibration import Calibration
 from bayesd.model.counts import FADED_AWAY, Counts, CountTable
-from bayesd.model.delta import Delta, Slot
+from bayesd.model.delays import Delays
+from bayesd.model.delta import Delta, Example, Slot
+from bayesd.model.forgetting import Period
 from bayesd.model.moments import MomentTable
 from bayesd.model.overlay import Overlay
-from bayesd.model.settings import Span
-from bayesd.model.trust import Trust
 
 
 class Model:
-    """Everything that has been learned. It changes only by `merge`, and depends on no config."""
+    """Everything that has been learned. It changes only by merging deltas, and depends on no config.
 
-    def __init__(self, deltas: Sequence[Delta] = ()) -> None:
+    One thread advances it. Any other holds `lock` while it reads, and so sees one whole version.
+    """
+
+    def __init__(self, deltas: Iterable[Delta] = (), version: int = 0, generation: int = 0) -> None:
+        self.lock = threading.Lock()
+        self.version = version
+        self.generation = generation  # how many imports came before it
         self.classes: dict[str, int] = {}
-        self.weights = np.zeros(0)
+        self.class_totals = np.zeros(0)
         self.counts: dict[Slot, CountTable] = {}
         self.moments: dict[Slot, MomentTable] = {}
-        self.trust = Trust.empty()
+        self.calibration = Calibration.empty()
+        self.delays: Delays | None = None
+        self.reserve: dict[str, list[Example]] = {}
         self.events = 0
+        self.sample_weight = 0.0
         self.time = 0.0
-        self.half_life: Span | None = None
+        self.periods = [Period(0, 0.0, 0.0, None)]
         for delta in deltas:
             self.merge(delta)
 
-    def merge(self, delta: Delta) -> None:
-        factor = self._advance(delta)
-        if delta.trust:
-            self.trust = self.trust.then(delta.trust)
-        if factor < FADED_AWAY:
-            return
-        positions = np.array([self.classes.setdefault(name, len(self.classes)) for name in delta.classes], int)
-        width = len(self.classes)
-        if width > len(self.weights):
-            self.weights = widen(self.weights, width)
-            for table in self.tables().values():
-                table.widen(width)
-        change = take_away if delta.undo else np.add
-        self.weights[positions] = change(self.weights[positions], delta.weights * factor)
-        for slot, summary in delta.tables.items():
-            if isinstance(summary, Counts):
-                counts = self.counts.get(slot) or self.counts.setdefault(slot, CountTable())
-                (counts.remove if delta.undo else counts.add)(summary, positions, width, factor)
-            else:
-                moments = self.moments.get(slot) or self.moments.setdefault(slot, MomentTable())
-                (moments.remove if delta.undo else moments.add)(summary, positions, width, factor)
+    def advance(self, deltas: Iterable[Delta], version: int) -> None:
+        with self.lock:
+            for delta in deltas:
+                self.merge(delta)
+            self.version = version
 
-    def _advance(self, delta: Delta) -> float:
-        """Moves the clocks on and fades what is held. Returns how far the delta itself has faded."""
-        elapsed = delta.time - self.time
-        self.time = max(self.time, delta.time)
-        self.events += delta.events
-        self.half_life = delta.half_life
-        if not delta.half_life:
-            return 1.0
-        half_lives = (elapsed if delta.half_life.unit == "seconds" else delta.events) / delta.half_life.length
-        factor: float = 0.5 ** abs(half_lives)
-        if half_lives <= 0:
-            return factor
-        self.weights *= factor
-        for table in self.tables().values():
-            table.fade(factor)
-        return 1.0
+    def merge(self, delta: Delta) -> None:
+        factor = self._fade_up_to(delta)
+        if delta.calibration:
+            self.calibration = self.calibration.then(delta.calibration)
+        if delta.delays:
+            self.delays = self.delays.then(delta.delays) if self.delays else delta.delays
+        if delta.reserve:
+            self._add_to_reserve(delta.reserve.examples, delta.reserve.per_class)
+        if factor >= FADED_AWAY:
+            self._merge_statistics(delta, factor)
 
     def tables(self) -> dict[Slot, CountTable | MomentTable]:
         return {**self.counts, **self.moments}
 
     def live_classes(self) -> Ints:
         """Positions of the classes that haven't been withdrawn or forgotten."""
-        return (self.weights > FADED_AWAY).nonzero()[0]
+        return (self.class_totals > FADED_AWAY).nonzero()[0]
 
     def class_weights(self) -> dict[str, float]:
         names = list(self.classes)
-        return {names[position]: float(self.weights[position]) for position in self.live_classes()}
+        return {names[position]: float(self.class_totals[position]) for position in self.live_classes()}
 
-    def fork(self) -> "Model":
-        """A model to merge into and score on, at no cost in this one's vocabulary and with no effect on it."""
-        view = Model()
-        view.classes, view.weights, view.trust = dict(self.classes), self.weights.copy(), self.trust
-        view.events, view.time = self.events, self.time
-        view.counts = {slot: Overlay(table) for slot, table in self.counts.items()}
-        view.moments = {slot: table.fork() for slot, table in self.moments.items()}
-        return view
+    def mean_sample_weight(self) -> float:
+        return self.sample_weight / self.events if self.sample_weight and self.events else 1.0
+
+    def events_held(self) -> float:
+        """How many events the model rests on, after forgetting."""
+        return min(float(self.class_totals.sum()) / self.mean_sample_weight(), self.events)
+
+    def remaining(self, learned_at: Ints, times: Floats) -> tuple[Floats, float]:
+        """The share that is left of some learned events, and the time at which that holds."""
+        time = max(self.time, float(times.max()))
+        return forgetting.remaining_since(self.periods, learned_at, times, self.events, time), time
+
+    def fork(self) -> "Fork":
+        return Fork(self)
 
     def freeze(self) -> Callable[[], Delta]:
         """The model as it is now. The slow conversion that it returns is safe to run on another thread."""
         frozen = {slot: table.freeze() for slot, table in self.tables().items()}
-        trust = self.trust if self.trust.columns else None
-        delta = Delta(list(self.classes), self.weights.copy(), {}, self.events, self.time, self.half_life, trust)
+        delta = Delta(
+            list(self.classes),
+            self.class_totals.copy(),
+            {},
+            self.events,
+            self.time,
+            self.periods[-1].half_life,
+            self.calibration if self.calibration.columns else None,
+            sample_weight=None if self.sample_weight == self.events else self.sample_weight,
+            delays=self.delays,
+            periods=self.periods if len(self.periods) > 1 else [],
+        )
 
         def convert() -> Delta:
             delta.tables = {slot: table() for slot, table in frozen.items()}
@@ -99,3 +105,67 @@ class Model:
 
     def to_delta(self) -> Delta:
         return self.freeze()()
+
+    def _fade_up_to(self, delta: Delta) -> float:
+        """Moves the clocks on and fades what is held. Returns how far the delta itself has faded."""
+        self.periods = delta.periods or forgetting.continued(self.periods, self.events, self.time, delta.half_life)
+        halvings = forgetting.halvings(delta.half_life, delta.events, delta.time - self.time)
+        self.time = max(self.time, delta.time)
+        self.events += delta.events
+        self.sample_weight += delta.events if delta.sample_weight is None else delta.sample_weight
+        factor: float = 0.5 ** abs(halvings)
+        if halvings <= 0:
+            return factor
+        self.class_totals *= factor
+        for table in self.tables().values():
+            table.fade(factor)
+        return 1.0
+
+    def _merge_statistics(self, delta: Delta, factor: float) -> None:
+        positions = self._positions(delta.classes)
+        width = len(self.classes)
+        if width > len(self.class_totals):
+            self.class_totals = widen(self.class_totals, width)
+            for table in self.tables().values():
+                table.widen(width)
+        change = take_away if delta.undo else np.add
+        self.class_totals[positions] = change(self.class_totals[positions], delta.class_totals * factor)
+        for slot, summary in delta.tables.items():
+            if isinstance(summary, Counts):
+                counts = self.counts.get(slot) or self.counts.setdefault(slot, CountTable())
+                (counts.remove if delta.undo else counts.add)(summary, positions, width, factor)
+            else:
+                moments = self.moments.get(slot) or self.moments.setdefault(slot, MomentTable())
+                (moments.remove if delta.undo else moments.add)(summary, positions, width, factor)
+
+    def _positions(self, classes: list[str]) -> Ints:
+        """A new class takes the place of one that has faded away or been withdrawn, if there is one."""
+        if new := [name for name in classes if name not in self.classes]:
+            names, wanted = list(self.classes), set(classes)
+            free = [at for at in (self.class_totals <= FADED_AWAY).nonzero()[0].tolist() if names[at] not in wanted]
+            for at, name in zip(free, new):
+                self.reserve.pop(names[at], None)
+                names[at] = name
+            self.classes = {name: at for at, name in enumerate(names + new[len(free) :])}
+        return np.array([self.classes[name] for name in classes], np.int64)
+
+    def _add_to_reserve(self, examples: list[Example], per_class: int) -> None:
+        reserve = {label: list(held) for label, held in self.reserve.items()}
+        for example in examples:
+            reserve.setdefault(example.label, []).append(example)
+        self.reserve = {label: held[-per_class:] for label, held in reserve.items()}
+
+
+class Fork(Model):
+    """A model to merge into and score on, at no cost in its base's vocabulary and with no effect on it."""
+
+    def __init__(self, base: Model) -> None:
+        super().__init__((), base.version, base.generation)
+        self.classes, self.class_totals, self.reserve = base.classes, base.class_totals.copy(), dict(base.reserve)
+        self.calibration, self.delays, self.periods = base.calibration, base.delays, base.periods
+        self.events, self.sample_weight, self.time = base.events, base.sample_weight, base.time
+        self.counts = {slot: Overlay(table) for slot, table in base.counts.items()}
+        self.moments = {slot: table.fork() for slot, table in base.moments.items()}
+
+    def freeze(self) -> Callable[[], Delta]:
+        raise TypeError("a fork holds only its changes, so it can't be exported")

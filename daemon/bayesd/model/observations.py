@@ -9,10 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from bayesd.model.arrays import Flags, Floats, Ints, factorize, sum_by
-from bayesd.model.counts import Counts, CountTable
+from bayesd.model.counts import Counting, Counts, CountTable
 from bayesd.model.moments import Moments
 
 LONGEST_NAME = 100
+MOST_TERMS = 1000  # that one event counts for, once capped
+FULL_REPEATS = 10  # of one term; further ones count by their logarithm
 
 Speller = Callable[[Ints], list[str]]
 
@@ -45,7 +47,7 @@ class Bag:
     limit: int
     spell: Speller | None = None  # the text of the keys at some positions
     amounts: Floats | None = None  # of each occurrence, where it isn't 1
-    once: bool = False  # learn a key once per event, however often it occurs
+    counting: Counting = "occurrences"
 
     @cached_property
     def matrix(self) -> Any:
@@ -54,13 +56,15 @@ class Bag:
         return sparse.coo_array((amounts, (self.rows, self.ids)), shape=(len(self.present), len(self.keys)))
 
     @cached_property
+    def merged(self) -> Any:
+        """The same by key, with each event's repeats summed."""
+        return self.matrix.tocsc()
+
+    @cached_property
     def presence(self) -> Any:
         """Sparse [event, key] ones."""
-        places = self.rows.astype(np.int32), self.ids.astype(np.int32)
-        flags = sparse.coo_array((np.ones(len(self.ids), bool), places), shape=(len(self.present), len(self.keys)))
-        matrix = flags.tocsc()  # a counting sort, which merges repeats
-        matrix.data = np.ones(matrix.nnz)
-        return matrix
+        merged = self.merged
+        return sparse.csc_array((np.ones(merged.nnz), merged.indices, merged.indptr), shape=merged.shape)
 
     def with_only(self, kept: Flags) -> "Bag":
         """The other keys' occurrences stay, all under one of those keys."""
@@ -81,13 +85,13 @@ class Bag:
 
     def summarise(self, events: Labeled, table: CountTable) -> Counts:
         """`table` is the one to be merged into: names that it has aren't sent again."""
-        if self.once:
-            rows, ids = self.presence.indices, np.arange(len(self.keys)).repeat(np.diff(self.presence.indptr))
-        else:
-            rows, ids = self.rows, self.ids
-        amounts = events.weights.take(rows)
-        if self.amounts is not None and not self.once:
-            amounts *= self.amounts
+        # A table goes on counting as it began, whatever the method is now.
+        counting = table.counting or self.counting
+        rows, ids, amounts = self.rows, self.ids, 1.0 if self.amounts is None else self.amounts
+        if counting != "occurrences":
+            rows, ids = self.merged.indices, np.arange(len(self.keys)).repeat(np.diff(self.merged.indptr))
+            amounts = capped(rows, self.merged.data) if counting == "capped" else 1.0
+        amounts = amounts * events.weights.take(rows)
         cells, positions = factorize(ids * events.width + events.labels.take(rows))
         key_rows, classes = np.divmod(cells, events.width)
         values = sum_by(positions, amounts, len(cells))
@@ -95,4 +99,10 @@ class Bag:
         named, names = np.zeros(0, np.int64), []
         if self.spell and len(named := table.lacks_name(self.keys).nonzero()[0]):
             names = [name[:LONGEST_NAME] for name in self.spell(named)]
-        return Counts(self.keys, key_rows, classes, values, having, named, names, self.limit)
+        return Counts(self.keys, key_rows, classes, values, having, named, names, self.limit, counting=counting)
+
+
+def capped(rows: Ints, counts: Floats) -> Floats:
+    """So that no one event outweighs many."""
+    counts = counts * (MOST_TERMS / np.maximum(np.bincount(rows, counts), MOST_TERMS)).take(rows)
+    return np.asarray(np.minimum(counts, FULL_REPEATS * (1 + np.log(np.maximum(counts / FULL_REPEATS, 1)))))

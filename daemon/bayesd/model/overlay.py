@@ -12,7 +12,7 @@ class Overlay(CountTable):
         self._base = base
         self._base_factor = 1.0
         self._removed: CountTable | None = None
-        self.distinct = base.distinct
+        self.distinct, self.counting = base.distinct, base.counting
 
     def lookup(self, keys: Ints, width: int) -> Floats:
         held = super().lookup(keys, width) + self._base.lookup(keys, width) * self._base_factor

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -31,7 +31,15 @@ def read_span(value: object) -> Span:
         raise ValueError(f"{error}, or a number of labeled events") from None
 
 
-Duration = Annotated[float, BeforeValidator(read_duration)]
+def write_duration(seconds: float) -> str:
+    return f"{seconds:.6f}s"
+
+
+def write_span(span: Span) -> str:
+    return write_duration(span.length) if span.unit == "seconds" else f"{span.length:.0f}"
+
+
+Duration = Annotated[float, BeforeValidator(read_duration), PlainSerializer(write_duration)]
 
 
 class Section(BaseModel):
@@ -41,7 +49,7 @@ class Section(BaseModel):
 class ModelSettings(Section):
     method: Literal["weighted", "textbook"] = "weighted"
     smoothing: float = Field(default=1.0, ge=0, le=1e6)
-    half_life: Annotated[Span, BeforeValidator(read_span)] | None = None
+    half_life: Annotated[Span, BeforeValidator(read_span), PlainSerializer(write_span)] | None = None
     history: Duration = 7 * 86400.0
     max_classes: int = Field(default=1000, ge=2, le=10_000)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from bayesd.model.arrays import Floats, Objects, objects
 from bayesd.model.coded import Coded
 
 LARGEST_NUMBER = 1e30
-LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 MISSING_WORDS = frozenset(["", "nan", "na", "n/a", "null", "none", "\\n", "?"])  # as R, SQL and others write it
 NAME_TYPES = {str, type(None)}
@@ -75,6 +73,17 @@ def read_names(values: Sequence[Any], misfits: Misfits) -> Objects:
     return objects(list(map(str, values))) if types == {int} else read_each(values, read_name, misfits)
 
 
+def read_text(value: object) -> str | None:
+    """A list's strings are its lines."""
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(read_name, value))) if value else None
+    return read_name(value)
+
+
+def read_texts(values: Sequence[Any], misfits: Misfits) -> Objects:
+    return objects(values) if set(map(type, values)) <= NAME_TYPES else read_each(values, read_text, misfits)
+
+
 def read_coded(
     values: Sequence[Any] | Coded, read: Callable[[Sequence[Any], Misfits], Objects], misfits: Misfits
 ) -> Coded:
@@ -97,17 +106,3 @@ def read_numbers(values: Sequence[Any], misfits: Misfits) -> Floats:
         except OverflowError:
             pass
     return read_each(values, read_number, misfits).astype(np.float64)
-
-
-def read_time(value: object) -> float:
-    """Seconds since 1970, from ISO 8601 (UTC unless it says otherwise) or an epoch in s, ms, µs or ns."""
-    if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit() and value.strip():
-        try:
-            moment = datetime.fromisoformat(value.strip())
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
-            raise Misfit("expected a time such as 2026-05-01T12:00:00Z, or an epoch") from None
-    seconds = read_number(value)
-    while abs(seconds) > LATEST_EPOCH:
-        seconds /= 1000
-    return seconds

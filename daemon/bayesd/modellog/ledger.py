@@ -5,33 +5,30 @@ from copy import deepcopy
 from typing import Self
 
 from bayesd.model.model import Model
-from bayesd.modellog.records import Commit, Cursor, Import, Input, Range, Record, Seek, Snapshot, SnapshotMark
+from bayesd.modellog.records import Claim, Commit, Cursor, Import, Input, Range, Record, Seek, Snapshot, SnapshotMark
 from bayesd.transport.base import Partition
 
 
 class Ledger:
+    """The model's version is the offset of the last record that changed it."""
+
     def __init__(self) -> None:
         self.model = Model()
-        self.version = 0  # the offset of the last record that changed the model
-        self.generation = 0  # how many imports there have been
         self.inputs: dict[str, Input] = {}
+        self.claim: Claim | None = None
         self.snapshots: list[SnapshotMark] = []
         self.seeks = 0
 
     @classmethod
     def restore(cls, snapshot: Snapshot) -> Self:
         ledger = cls()
-        ledger.model, ledger.version, ledger.generation = (
-            Model([snapshot.model]),
-            snapshot.version,
-            snapshot.generation,
-        )
-        ledger.inputs, ledger.snapshots = snapshot.inputs, snapshot.earlier
+        ledger.model = Model([snapshot.model], snapshot.version, snapshot.generation)
+        ledger.inputs, ledger.snapshots, ledger.claim = snapshot.inputs, snapshot.earlier, snapshot.claim
         return ledger
 
     def freeze(self) -> Callable[[], Snapshot]:
         model = self.model.freeze()
-        rest = self.version, self.generation, deepcopy(self.inputs), list(self.snapshots)
+        rest = self.model.version, self.model.generation, deepcopy(self.inputs), list(self.snapshots), self.claim
         return lambda: Snapshot(model(), *rest)
 
     def cursor(self, partition: Partition) -> Cursor:
@@ -40,13 +37,31 @@ class Ledger:
         return (known and known.cursors.get(partition.partition)) or Cursor()
 
     def apply(self, offset: int, record: Record) -> bool:
-        """False for a record that is refused: a duplicate, or a former owner's."""
+        """False for a record that is refused: a duplicate, a former owner's, or another service's."""
+        if isinstance(record, Commit):
+            return self._commit(offset, record)
         if isinstance(record, Seek):
             return self._seek(record)
         if isinstance(record, Import):
-            self.model, self.version, self.generation = Model([record.model]), offset, self.generation + 1
-            return True
-        return self._commit(offset, record)
+            return self._import(offset, record)
+        if accepted := record.forced or not self.conflict(record):
+            self.claim = record
+        return accepted
+
+    def conflict(self, claim: Claim) -> str | None:
+        """Why this can't be a changed config of the service that the log belongs to."""
+        held = self.claim
+        if not held and not (self.inputs and self.model.events):
+            return None
+        # Format 1 has no claim, but its inputs and its model say much the same.
+        topics, features = (held.topics, held.features) if held else (self.inputs, {s[0] for s in self.model.tables()})
+        if set(topics).isdisjoint(claim.topics):
+            return f"reads {', '.join(sorted(topics))}, and none of this config's events topics"
+        if features and set(features).isdisjoint(claim.features):
+            return f"has the features {', '.join(sorted(features)[:10])}, and none of this config's"
+        if held and held.label != claim.label and held.predictions != claim.predictions:
+            return f"publishes {held.label} to {held.predictions}, not {claim.label} to {claim.predictions}"
+        return None
 
     def _commit(self, offset: int, commit: Commit) -> bool:
         if not all(map(self._follows_on, commit.ranges)):
@@ -60,14 +75,24 @@ class Ledger:
                 cursor.offset = max(cursor.offset, read.end) if cursor.offset > read.start else cursor.offset
                 cursor.before_seek = read.end if cursor.offset != read.end else None
             cursor.time, cursor.closed = read.time or cursor.time, max(cursor.closed, read.closed)
-        for delta in commit.deltas:
-            self.model.merge(delta)
-            self.version = offset
+            cursor.settled, cursor.deferred = read.settled, read.deferred
+        # What a batch takes back from the model that an import has just replaced isn't in the new one.
+        replaced = commit.generation not in (None, self.model.generation)
+        if deltas := [delta for delta in commit.deltas if not (delta.undo and replaced)]:
+            self.model.advance(deltas, offset)
         return True
 
     def _follows_on(self, read: Range) -> bool:
         cursor = self.cursor(Partition(read.topic, read.partition))
         return read.topic in self.inputs and read.start in (cursor.offset, cursor.before_seek)
+
+    def _import(self, offset: int, record: Import) -> bool:
+        model = Model([record.model], offset, self.model.generation + 1)
+        model.delays = self.model.delays
+        self.model = model
+        for seek in record.seeks:
+            self._seek(seek)
+        return True
 
     def _seek(self, seek: Seek) -> bool:
         old = self.inputs.get(seek.topic)

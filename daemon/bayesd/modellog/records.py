@@ -13,12 +13,16 @@ class Range(Struct, array_like=True):
     start: int
     end: int
     time: float = 0.0  # the Kafka timestamp reached, where late labels need it
-    closed: int = 0  # in the join topic, the offset before which all has expired
+    # In the join topic, its store's progress.
+    closed: int = 0
+    settled: int = 0
+    deferred: int = 0
 
 
 class Commit(Struct, tag="commit", array_like=True):
     ranges: list[Range]
     deltas: list[Delta]
+    generation: int | None = None  # of the model that they were worked out on
 
 
 class Seek(Struct, tag="seek", array_like=True):
@@ -29,17 +33,30 @@ class Seek(Struct, tag="seek", array_like=True):
     rewind: bool = False  # without this, a cursor that has passed its offset meanwhile stays
 
 
+class Claim(Struct, tag="claim", array_like=True):
+    """Which service the log belongs to. A changed config must have something in common with it."""
+
+    topics: list[str]  # of events
+    features: list[str]  # their names and paths
+    label: str
+    predictions: str
+    forced: bool
+
+
 class Import(Struct, tag="import", array_like=True):
     model: Delta
+    seeks: list[Seek] = []  # where to go on, if this replaces a lost log
 
 
-Record = Commit | Seek | Import
+Record = Commit | Seek | Claim | Import
 
 
 class Cursor(Struct):
     offset: int = 0
     time: float = 0.0
     closed: int = 0
+    settled: int = 0
+    deferred: int = 0
     before_seek: int | None = None  # where a commit that raced with a seek starts from
 
 
@@ -65,3 +82,4 @@ class Snapshot(Struct):
     generation: int
     inputs: dict[str, Input]
     earlier: list[SnapshotMark]
+    claim: Claim | None = None

@@ -1,58 +1,54 @@
-"""Keeps start-up and the model log bounded. One replica at a time does this."""
+"""When to write a snapshot, and how much of the log the verified ones make needless. Marks are oldest first."""
 
-import logging
-import threading
-import time
-from collections.abc import Callable
-from contextlib import closing
+from bayesd.modellog.records import Commit, Record, SnapshotMark
 
-from bayesd.errors import Unavailable, UserError
-from bayesd.modellog.append import Appender
-from bayesd.modellog.records import Snapshot
-from bayesd.modellog.tail import Tail
-
-log = logging.getLogger(__name__)
-
-WORTH_SAVING = 64 << 20  # replay work, in the tail's units: a second or two
+# Replaying a record, and each table in it, takes about as long as replaying this many bytes.
+RECORD_WORK, TABLE_WORK = 2000, 4000
+WORTH_SAVING = 64 << 20  # a second or two
 LARGEST_SHARE = 3  # snapshots take at most this many times the room of the records between them
 SNAPSHOTS_IN_HISTORY = 4
 RETRY_SECONDS = 30
+MOST_MARKS = 64
 
 
-class Snapshotter:
-    def __init__(self, tail: Tail, history: float) -> None:
-        self._tail = tail
-        self._history = history
-        self._thread: threading.Thread | None = None
-        self._last_attempt = time.time()
-        self._attempted_at = 0
+class SnapshotSchedule:
+    def __init__(self, now: float) -> None:
+        self._work = self._bytes = 0  # since the last snapshot
+        self._attempted_at, self._attempted_offset = now, 0
 
-    def is_due(self, now: float) -> bool:
-        tail = self._tail
-        if (self._thread and self._thread.is_alive()) or not tail.bytes_since_snapshot:
-            return False
-        last = tail.ledger.snapshots[-1] if tail.ledger.snapshots else None
-        if self._attempted_at > (last.covers if last else 0) and now - self._last_attempt < RETRY_SECONDS:
+    def note_record(self, record: Record, size: int) -> None:
+        tables = sum(len(delta.tables) for delta in record.deltas) if isinstance(record, Commit) else 0
+        self._bytes += size
+        self._work += size + RECORD_WORK + TABLE_WORK * tables
+
+    def note_attempt(self, offset: int, now: float) -> None:
+        self._attempted_at, self._attempted_offset = now, offset
+
+    def note_snapshot(self) -> None:
+        self._work = self._bytes = 0
+
+    def is_due(self, marks: list[SnapshotMark], history: float, now: float) -> bool:
+        last = marks[-1] if marks else None
+        if self._attempted_offset > (last.covers if last else 0) and now - self._attempted_at < RETRY_SECONDS:
             return False  # it is on its way back through the log, or it failed
-        overdue = now - (last.time if last else self._last_attempt) > self._history / SNAPSHOTS_IN_HISTORY
-        affordable = not last or tail.bytes_since_snapshot * LARGEST_SHARE >= last.size
-        return affordable and (overdue or tail.work_since_snapshot >= WORTH_SAVING)
-
-    def start(self, connect: Callable[[], Appender]) -> None:
-        """Copying, encoding and sending go on in the background."""
-        tail = self._tail
-        self._last_attempt, self._attempted_at = time.time(), tail.position
-        job = tail.ledger.freeze(), tail.position, tail.resume_offset(), connect
-        self._thread = threading.Thread(target=_write, args=job, daemon=True)
-        self._thread.start()
+        overdue = now - (last.time if last else self._attempted_at) > history / SNAPSHOTS_IN_HISTORY
+        affordable = self._bytes * LARGEST_SHARE >= (last.size if last else 1)
+        return affordable and (overdue or self._work >= WORTH_SAVING)
 
 
-def _write(snapshot: Callable[[], Snapshot], covers: int, resume: int, connect: Callable[[], Appender]) -> None:
-    try:
-        appender = connect()
-        with closing(appender.writer):
-            appender.append_snapshot(snapshot(), covers, resume)
-            appender.writer.flush()
-        log.info("wrote a snapshot of the model log up to offset %d", covers)
-    except (Unavailable, UserError) as error:
-        log.warning("a snapshot failed and will be tried again: %s", error)
+def trim_point(marks: list[SnapshotMark], history: float, now: float) -> int:
+    """The log before this is needed neither for `history` nor by the two newest snapshots."""
+    old_enough = [mark for mark in marks[:-1] if mark.time <= now - history]
+    return min(mark.resume for mark in marks[marks.index(old_enough[-1]) :]) if old_enough else 0
+
+
+def thinned(marks: list[SnapshotMark]) -> list[SnapshotMark]:
+    """Bounds the list. The mark that goes is in the tightest cluster, so trimming only gets a little coarser."""
+    if len(marks) <= MOST_MARKS:
+        return marks
+    newest = marks[-1].time
+    # Gaps are weighed against their age, or marks from before the trimmed past would stay for ever.
+    crowded = min(
+        range(1, len(marks) - 2), key=lambda i: (marks[i + 1].time - marks[i - 1].time) / (newest - marks[i].time + 1)
+    )
+    return marks[:crowded] + marks[crowded + 1 :]

@@ -1,92 +1,124 @@
 """Test-then-train over a file, in steps that depend on the data alone."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesd.config.schema import Config
-from bayesd.engine.offline import FileDecoder, OfflineRun, Stretch
-from bayesd.engine.quality import Tested
+from bayesd.engine.batch import Batch, Result
+from bayesd.engine.decoders import LineDecoder
+from bayesd.engine.local import LocalRun
+from bayesd.engine.predictor import largest_step
+from bayesd.engine.quality import Published, Tested
 from bayesd.errors import UserError
 from bayesd.events.files import take_lines
 from bayesd.events.messages import Message, Reject
 from bayesd.model.settings import Span
+from bayesd.model.values import read_names
+from bayesd.reports.delayed import Delayed
 from bayesd.reports.scorecard import Scorecard
 
 LAG_SHARE = 0.01  # of the events that the model holds
 SHORT_LAG, LONGEST_LAG = 8, 512
+LINES_AT_ONCE = 4096
+
+OnStep = Callable[[int, list[Reject]], None]  # how many lines were read, and which were rejected
+
+
+@dataclass
+class Options:
+    delay: Span | None = None
+    holdout: float | None = None
+    by: str | None = None
 
 
 class Backtest:
-    def __init__(self, config: Config, now: float, delay: Span | None = None) -> None:
-        if delay and delay.unit == "seconds" and not config.fields.time:
-            raise UserError("--delay as a duration needs fields.time; or give a number of events")
-        self.run = OfflineRun(config)
+    def __init__(self, config: Config, now: float, options: Options, on_step: OnStep) -> None:
+        if options.delay and options.holdout:
+            raise UserError("--holdout learns nothing while it scores, so --delay can't be used with it")
+        output = config.output.model_copy(update={"include": [options.by] if options.by else [], "explain": 0})
+        config = config.model_copy(update={"output": output})
+        self.run = LocalRun(config)
         self.scorecard = Scorecard()
-        self.delayed = Delayed(config, delay) if delay else None
+        self.delayed = Delayed(config, options.delay) if options.delay else None
         self.rejected = self.longest_lag = 0
-        self._decoder = FileDecoder(config, now)
+        self.absent: set[str] | None = None  # the configured paths that no event has had
+        self._config, self._now, self._options, self._on_step = config, now, options, on_step
+        self._decoder = LineDecoder(config)
+        self._groups: dict[str, str | None] = {}  # by event id
 
-    def read(self, lines: Iterator[Message], on_step: Callable[[list[Reject]], None]) -> None:
+    def read(self, lines: Iterator[Message], scored: bool = True) -> None:
         count = 1
         while some := take_lines(lines, count):
-            stretch = self._decoder.decode(some)
-            labels = int(stretch.events.labeled.sum()) + len(stretch.labels)
-            self.longest_lag = max(self.longest_lag, labels - 1)
+            batch = self._decode(some)
+            labels = int(batch.events.labeled.sum()) + len(batch.labels)
+            if scored:
+                self.longest_lag = max(self.longest_lag, labels - 1)
             if self.delayed:
-                self.delayed.feed(stretch)
-            result = self.run.feed(stretch.events, stretch.messages, stretch.labels)
-            self._record(result.tested, stretch.rejects + result.rejects, on_step)
+                self.delayed.feed(batch)
+            self._record(len(some), self.run.feed(batch), scored)
             count = self._step() if labels else min(2 * count, LONGEST_LAG)
-        result = self.run.finish()
-        self._record(result.tested, result.rejects, on_step)
+
+    def finish(self) -> None:
+        batch = self._decoder.finish()
+        if self.delayed:
+            self.delayed.feed(batch)
+        self._record(0, self.run.finish(batch), scored=True)
+
+    def score_frozen(self, lines: Iterator[Message]) -> None:
+        """Learns nothing more. An event with no label of its own is scored by the last late one, or the default."""
+        model, predictor, settings = self.run.model, self.run.engine.predictor, self._config.labels
+        waiting: dict[str, Published] = {}
+        late: dict[str, str | None] = {}
+        while some := take_lines(lines, min(LINES_AT_ONCE, largest_step(model))):
+            batch = self._decode(some)
+            late |= {each.id: each.label for each in batch.labels}
+            if len(labeled := batch.events.take(batch.events.labeled.nonzero()[0])):
+                self._add(predictor.test(labeled, predictor.score(model, labeled)))
+            for each in predictor.predict(model, batch.events.take((~batch.events.labeled).nonzero()[0])):
+                rows = zip(each.events.ids.tolist(), each.labels.tolist(), each.listed())
+                waiting |= {name: Published(name, "", label, listed) for name, label, listed in rows if settings}
+            self.rejected += len(batch.rejects)
+            self._on_step(len(some), batch.rejects)
+        default = settings.default if settings else None
+        final = [each._replace(label=label) for each in waiting.values() if (label := late.get(each.id) or default)]
+        if final:
+            self._add(Tested.from_published(final, list(model.class_weights())))
 
     def figures(self) -> dict[str, Any]:
-        figures = {"rejected": self.rejected, "lag": self.longest_lag}
-        figures |= self.scorecard.figures(self.run.engine.config.decision)
+        figures: dict[str, Any] = {"rejected": self.rejected, "lag": self.longest_lag, "holdout": self._options.holdout}
+        figures |= self.scorecard.figures(self._config.decision)
+        if self._options.by:
+            figures["by"] = {"field": self._options.by, "groups": self.scorecard.by_group(figures["positive_class"])}
         if self.delayed and (events := len(self.delayed.scorecard)):
-            undelayed = {"undelayed": self.scorecard.latest(events)}
-            return figures | {"delayed": {"events": events} | self.delayed.scorecard.latest(events) | undelayed}
+            delayed, undelayed = (
+                card.latest(events, figures["positive_class"]) for card in (self.delayed.scorecard, self.scorecard)
+            )
+            figures["delayed"] = delayed | {"undelayed": undelayed}
         return figures
 
-    def _record(self, tested: list[Tested], rejects: list[Reject], on_step: Callable[[list[Reject]], None]) -> None:
-        for part in tested:
-            self.scorecard.add(part)
+    def _decode(self, lines: list[Message]) -> Batch:
+        batch = self._decoder.decode(lines, self._now)
+        if len(events := batch.events):
+            self.absent = events.absent if self.absent is None else self.absent & events.absent
+            if by := self._options.by:
+                if not self._config.labels:  # no label will come later
+                    self._groups.clear()
+                self._groups.update(zip(events.ids.tolist(), read_names(events.included[by].tolist(), {}).tolist()))
+        return batch
+
+    def _record(self, lines: int, results: list[Result], scored: bool) -> None:
+        for tested in (tested for result in results if scored for tested in result.tested):
+            self._add(tested)
+        rejects = [reject for result in results for reject in result.rejects]
         self.rejected += len(rejects)
-        on_step(rejects)
+        self._on_step(lines, rejects)
+
+    def _add(self, tested: Tested) -> None:
+        self.scorecard.add(tested, list(map(self._groups.get, tested.ids)) if self._options.by else None)
 
     def _step(self) -> int:
         model = self.run.model
-        share = self.run.engine.trainer.events_held(model) * LAG_SHARE
-        return int(np.clip(max(share, min(model.events / 50, SHORT_LAG)), 1, LONGEST_LAG))
-
-
-class Delayed:
-    """A second model, which gets each label only after a delay. It is scored once the first has come."""
-
-    def __init__(self, config: Config, delay: Span) -> None:
-        self.delay = delay
-        self.scorecard = Scorecard()
-        self._run = OfflineRun(config.model_copy(update={"labels": None}))
-        self._waiting: deque[tuple[float, Stretch]] = deque()
-        self._clock = 0.0
-
-    def feed(self, stretch: Stretch) -> None:
-        if stretch.labels:
-            raise UserError("this file has late labels already, so leave out --delay")
-        events = stretch.events.take(stretch.events.labeled.nonzero()[0])
-        if not len(events):
-            return
-        timed = self.delay.unit == "seconds"
-        start = max(self._clock, float(events.times[0])) if timed else self._clock
-        while self._waiting and self._waiting[0][0] <= start:
-            due = self._waiting.popleft()[1]
-            self._run.feed(due.events, due.messages)
-        if self._run.model.events:
-            classifier = self._run.engine.classifier
-            scores = classifier.score(self._run.model, classifier.observe(events.features), len(events))
-            self.scorecard.add(Tested(scores.classes, scores.probabilities, events.labels))
-        self._clock = max(start, float(events.times.max())) if timed else start + len(events)
-        self._waiting.append((self._clock + self.delay.length, Stretch(stretch.messages, events, [], [])))
+        return int(np.clip(max(model.events_held() * LAG_SHARE, min(model.events / 50, SHORT_LAG)), 1, LONGEST_LAG))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,20 +11,28 @@ import numpy as np
 from bayesd.config.schema import MAX_FEATURES, UNUSABLE_IN_PATH
 from bayesd.errors import Misfit, UserError
 from bayesd.events.documents import dig
+from bayesd.events.fields import read_labels
 from bayesd.model.features.boolean import read_boolean
 from bayesd.model.features.counts import read_counts
-from bayesd.model.values import Misfits, read_name, read_numbers, read_time
+from bayesd.model.times import MAIL_DATE, read_time
+from bayesd.model.values import Misfits, read_name, read_numbers, read_text
+from bayesd.reports.doubts import gives_away, leak_warning
 
 ENVELOPES = ("payload.after", "after", "payload")
 ENVELOPE_MARKS = {"schema", "op"}
 ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|uuid|guid)$|[a-z]I[dD]$")
 TIME_NAME = re.compile(r"(^|[\s_.-])(?i:time|timestamp|date|datetime|ts|at|ms|created|updated)$|[a-z](At|Time)$")
 DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d.*)?")
+SERIAL_NAME = re.compile(r"(^|[\s_.-])(?i:no|nr|num|number|key|ref|index|row|serial|seq)\.?$|^#$|^Unnamed: \d+$")
+URL = re.compile(r"(?i:[a-z]+://|www\.)\S+")
+PADDED = re.compile(r"0\d+(\.\d+)?")
 NUMBER_WITH_TRIMMINGS = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.' \u00a0\u202f]*[%)]? ?[$€£]?")
 ENOUGH_TO_JUDGE = 20  # values, before "every one is different" means anything
 MOST = 0.95
 MOST_MAP_KEYS = 30
 MOST_CODES = 12
+EXPECTED_REPEATS = 10  # among random numbers of the same range; ids have none
+LEAK_SAMPLE = 5000
 
 
 class Guess(NamedTuple):
@@ -32,7 +40,8 @@ class Guess(NamedTuple):
     why: str
 
 
-def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_csv: bool) -> str:
+def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_csv: bool) -> tuple[str, list[str]]:
+    """The YAML, and warnings."""
     root = _envelope(documents)
     bodies = [body for document in documents if isinstance(body := dig(document, root) if root else document, dict)]
     columns = dict(_columns(bodies, ""))
@@ -41,13 +50,21 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
         raise UserError(
             f"no event has the field {label!r}. Name the label with --label: {', '.join(map(_quoted, columns))}"
         )
-    classes = Counter(map(str, columns.pop(label)))
+    classes = read_labels(columns.pop(label), {}).counts()
     guesses = {path: _guess(path, values, from_csv) for path, values in columns.items()}
     features = [path for path, guess in guesses.items() if guess.kind not in ("id", "time", "skip")]
     if not 0 < len(features) <= MAX_FEATURES:
         reasons = "; ".join(f"{_quoted(path)}: {guess.why}" for path, guess in list(guesses.items())[:10])
         raise UserError(f"{len(features)} fields can be features, and a config takes 1 to {MAX_FEATURES} ({reasons})")
 
+    sample = bodies[:: len(bodies) // LEAK_SAMPLE + 1]
+    labeled = [pair for pair in zip(sample, read_labels([dig(body, label) for body in sample], {}).tolist()) if pair[1]]
+    labels = [each for _, each in labeled]
+    leaks = [
+        path
+        for path in features
+        if gives_away([dig(body, path) for body, _ in labeled], labels, guesses[path].kind == "number")
+    ]
     fields = {"root": root, "label": label}
     ids = sorted((path for path, guess in guesses.items() if guess.kind == "id"), key=lambda path: path.lower() != "id")
     fields["id"] = next(iter(ids), None)
@@ -63,8 +80,11 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
     ]
     for path, guess in guesses.items():
         entry = f"{_quoted(path)}: {{kind: {guess.kind}}}  #" if path in features else f"# {_quoted(path)} is left out:"
-        lines.append(f"  {entry} {guess.why}")
-    return "\n".join([*lines, "# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""])
+        lines.append(f"  {entry} {guess.why}" + ". WARNING: it alone gives the label away" * (path in leaks))
+        if guess.kind == "time" and path not in features and path == fields["time"]:
+            lines.append(f"  # To learn from its hour and weekday, add {_quoted(path)}: {{kind: time}}")
+    lines += ["# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""]
+    return "\n".join(lines), list(map(leak_warning, leaks))
 
 
 def _envelope(documents: list[dict[str, Any]]) -> str | None:
@@ -84,8 +104,19 @@ def _columns(objects: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, 
         sparse = len(keys) > MOST_MAP_KEYS or sum(map(len, nested)) < 0.5 * len(keys) * len(nested)
         if nested and not (sparse and _share(nested, read_counts) > MOST):
             yield from _columns(nested, f"{prefix}{key}.")
+        elif any(isinstance(item, dict) for value in values if isinstance(value, list) for item in value):
+            yield from _list_columns([value for value in values if isinstance(value, list)], f"{prefix}{key}.")
         else:
             yield prefix + key, values
+
+
+def _list_columns(lists: list[list[Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+    """In lists of objects, each key's strings make a list of terms. Of a number, the first item's is taken."""
+    for path, values in _columns([item for items in lists for item in items if isinstance(item, dict)], ""):
+        if all(isinstance(value, int | float) for value in values) and not ID_NAME.search(path):
+            yield f"{prefix}0.{path}", [first for items in lists if (first := dig(items, f"0.{path}")) is not None]
+        else:
+            yield prefix + path, [dig(items, path) for items in lists]
 
 
 def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
@@ -94,6 +125,9 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
     if not values:
         return Guess("skip", "always empty")
     if any(isinstance(value, list | dict) for value in values):
+        items = [item for value in values if isinstance(value, list) for item in value if isinstance(item, str)]
+        if items and _is_text(items) and _share(values, read_text) > MOST:
+            return Guess("text", "lists of texts")
         fits = _share(values, read_counts) > MOST
         return Guess("counts", "lists of terms, or their counts") if fits else Guess("skip", "it holds mixed shapes")
     names = [read_name(value) or "" for value in values]
@@ -102,7 +136,7 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
         return Guess("id", "it identifies the event")
     if distinct == 1:
         return Guess("skip", "always the same")
-    if all(map(DATE.fullmatch, names)):
+    if all(DATE.fullmatch(name) or MAIL_DATE.fullmatch(name) for name in names):
         readable = _share(values, read_time) == 1
         return Guess("time", "a timestamp") if readable else Guess("skip", "a date; fields.time needs it as 2026-05-01")
     if ID_NAME.search(path):
@@ -112,19 +146,25 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
         )
     if distinct <= 6 and _share(values, read_boolean) == 1 and {"true", "false"} <= set(map(read_boolean, values)):
         return Guess("boolean", "true or false")
-    coded = any(re.fullmatch(r"0\d+", name) for name in names)  # such as a postal code
+    coded = any(map(PADDED.fullmatch, names))  # such as a postal code
     quoted = not from_csv and isinstance(values[0], str) and distinct < ENOUGH_TO_JUDGE and "." not in "".join(names)
     if not coded and not quoted and (guess := _guess_number(path, values)):
         return guess
     if from_csv and not coded and all(map(NUMBER_WITH_TRIMMINGS.fullmatch, names)):
         return Guess("skip", "numbers with separators or units; write them like 1234.5 to use them")
-    words = sum(len(name.split()) for name in names) / len(names)
-    unspaced = sum(not name.isascii() and len(name) > 5 for name in names) > len(names) / 2
-    if (words >= 2 or unspaced) and (distinct > 0.3 * len(names) or words >= 5):
-        return Guess("text", f"{words:.0f} words on average" if words >= 2 else "free text")
+    if _is_text(names):
+        words = sum(len(name.split()) for name in names) / len(names)
+        return Guess("text", f"{words:.0f} words on average" if words >= 2 else "free text, or URLs")
     if len(names) >= ENOUGH_TO_JUDGE and distinct > MOST * len(names):
         return Guess("skip", "its values hardly ever repeat")
     return Guess("category", f"{distinct} values")
+
+
+def _is_text(names: list[str]) -> bool:
+    words = sum(len(name.split()) for name in names) / len(names)
+    unspaced = sum(not name.isascii() and len(name) > 5 for name in names) > len(names) / 2
+    urls = sum(bool(URL.fullmatch(name)) for name in names) > len(names) / 2
+    return urls or words >= 5 or ((words >= 2 or unspaced) and len(set(names)) > 0.3 * len(names))
 
 
 def _guess_number(path: str, values: list[Any]) -> Guess | None:
@@ -135,8 +175,12 @@ def _guess_number(path: str, values: list[Any]) -> Guess | None:
         return None
     if TIME_NAME.search(path) and numbers.min() > 6e8:
         return Guess("time", "a timestamp")
-    if len(numbers) >= ENOUGH_TO_JUDGE and (np.diff(numbers) == 1).mean() > MOST:
-        return Guess("skip", "it numbers the rows")
+    if len(numbers) >= ENOUGH_TO_JUDGE and not (numbers % 1).any():
+        steps, unique = np.diff(numbers), len(np.unique(numbers)) == len(numbers)
+        if (steps == 1).mean() > MOST or max((steps > 0).mean(), (steps < 0).mean()) > MOST:
+            return Guess("skip", "it numbers the rows")
+        if unique and (SERIAL_NAME.search(path) or len(numbers) ** 2 > 2 * EXPECTED_REPEATS * np.ptp(numbers)):
+            return Guess("skip", "it never repeats, so it is an id")
     why = f"from {numbers.min():g} to {numbers.max():g}"
     if misfits:
         why += "; some values aren't numbers, and their events will be rejected"

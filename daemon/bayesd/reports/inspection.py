@@ -7,33 +7,33 @@ from typing import Any
 import numpy as np
 
 from bayesd.model.arrays import TINY, Floats
-from bayesd.model.classifier import PRIOR, Classifier
 from bayesd.model.model import Model
+from bayesd.model.scorer import PRIOR, Scorer
 
 ADDS_NOTHING = 0.002  # of the variance of all features' weighted evidence
 REPEATS = 0.9  # correlation between two features' evidence
 
 
-def inspect_model(model: Model, classifier: Classifier) -> dict[str, Any]:
+def inspect_model(model: Model, scorer: Scorer) -> dict[str, Any]:
     classes = dict(sorted(model.class_weights().items(), key=lambda entry: -entry[1]))
-    trust = dict(zip(classifier.initial_trust, classifier.weights(model).tolist()))
-    influence = _influence(model, classifier)
+    coefficients = dict(zip(scorer.initial_coefficients, scorer.coefficients(model).tolist()))
+    influence = _influence(model, scorer)
     features = {}
-    for name, feature in classifier.features.items():
-        described = dict(zip(model.classes, feature.describe(classifier.learned(model, name))))
+    for name, feature in scorer.features.items():
+        described = dict(zip(model.classes, feature.describe(scorer.learned(model, name))))
         features[name] = {
             "kind": feature.basis,
             "terms": sum(table.distinct for slot, table in model.counts.items() if slot[0] == name),
-            "weights": {source: weight for (owner, source), weight in trust.items() if owner == name},
+            "weights": {source: weight for (owner, source), weight in coefficients.items() if owner == name},
             **influence.get(name, {"influence": None, "adds_nothing": False, "repeats": None}),
             "by_class": {label: described[label] for label in classes},
         }
     return {
-        "method": classifier.settings.method,
+        "method": scorer.settings.method,
         "events": model.events,
         "memory_bytes": sum(table.nbytes for table in model.tables().values()),
         "classes": classes,
-        "prior_weight": trust[PRIOR],
+        "prior_weight": coefficients[PRIOR],
         "features": features,
     }
 
@@ -51,16 +51,16 @@ def near_twins(model: Model) -> Iterator[tuple[str, str, str]]:
                 yield where, twin, name
 
 
-def _influence(model: Model, classifier: Classifier) -> dict[str, dict[str, Any]]:
-    """Read off the trust's curvature, which is the covariance of the columns over recent events."""
-    if not classifier.settings.weighted or not model.trust.columns:
+def _influence(model: Model, scorer: Scorer) -> dict[str, dict[str, Any]]:
+    """Read off the calibration's Hessian, which is the covariance of the columns over recent events."""
+    if not scorer.settings.weighted or not model.calibration.columns:
         return {}
-    names = list(classifier.features)
-    root = model.trust.over(list(classifier.initial_trust))[0]
-    owned = np.array([[owner == name for name in names] for owner, _ in classifier.initial_trust])
+    names = list(scorer.features)
+    factor = model.calibration.over(list(scorer.initial_coefficients))[0]
+    owned = np.array([[owner == name for name in names] for owner, _ in scorer.initial_coefficients])
     learned, plain = (
-        root @ (owned * weights[:, None])
-        for weights in (classifier.weights(model), np.array(list(classifier.initial_trust.values())))
+        factor @ (owned * weights[:, None])
+        for weights in (scorer.coefficients(model), np.array(list(scorer.initial_coefficients.values())))
     )
     variances = (learned**2).sum(axis=0)
     shares = variances / (variances.sum() + TINY)

@@ -1,6 +1,7 @@
-"""Quality figures over a whole backtest."""
+"""Quality figures over a whole backtest. `decided` is of the published label, and the rest of the probabilities."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,101 +9,190 @@ from bayesd.config.schema import Decision
 from bayesd.engine.decision import cost_matrix
 from bayesd.engine.quality import Tested, calibration
 from bayesd.model.arrays import Column, Flags, Floats, Ints
-from bayesd.reports.roc import Roc
+from bayesd.model.coded import Coder
+from bayesd.reports.thresholds import Thresholds
 
-KEPT_PROBABILITIES = 20_000_000  # past this many, ROC figures come from an even sample of the events
+KEPT_PROBABILITIES = 20_000_000  # past this many, curves come from an even sample of the events
 CURVE_POINTS = 60
+RARE_SHARE = 0.1
+MIN_PROBABILITIES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MOST_GROUPS = 1000
+
+
+class Outcomes(NamedTuple):
+    """By event. Classes are positions, and -1 is none."""
+
+    actual: Ints
+    predicted: Ints
+    decided: Ints
+    confidence: Floats
+    losses: Floats
+    groups: Ints
 
 
 class Scorecard:
     def __init__(self) -> None:
         self._classes: dict[str, int] = {}
-        self._outcomes: list[tuple[Column, ...]] = []
-        self._sample: list[tuple[Ints, Floats, Ints]] = []
-        self._steps = self._kept = 0
+        self._groups = Coder()
+        self._parts: list[Outcomes] = []
+        self._sample: list[tuple[int, Ints, Floats]] = []  # the first event, the classes and their probabilities
+        self._events = self._kept = 0
         self._stride = 1
 
     def __len__(self) -> int:
-        return sum(len(outcome[0]) for outcome in self._outcomes)
+        return self._events
 
-    def add(self, tested: Tested) -> None:
-        places, actual = (
-            np.array([self._classes.setdefault(name, len(self._classes)) for name in names], np.int64)
-            for names in (tested.classes, tested.labels.distinct)
-        )
-        actual = actual.take(tested.labels.codes)
-        self._outcomes.append((actual, np.append(places, -1)[tested.predicted], tested.confidence, tested.losses))
-        if self._steps % self._stride == 0:
-            self._sample.append((places, tested.probabilities, actual))
-            self._kept += len(actual) * len(self._classes)
-        self._steps += 1
+    def add(self, tested: Tested, groups: Sequence[str | None] | None = None) -> None:
+        places, actual, decided = map(self._places, (tested.classes, tested.labels.distinct, tested.decided.distinct))
+        if len(self._parts) % self._stride == 0:
+            self._sample.append((self._events, places, tested.probabilities))
+            self._kept += len(tested.labels) * len(self._classes)
+        actual, decided = actual.take(tested.labels.codes), decided.take(tested.decided.codes)
+        predicted, codes = np.append(places, -1)[tested.predicted], self._groups.code(groups) if groups else 0 * actual
+        self._parts.append(Outcomes(actual, predicted, decided, tested.confidence, tested.losses, codes))
+        self._events += len(actual)
         if self._kept > KEPT_PROBABILITIES:
             self._sample, self._kept, self._stride = self._sample[::2], self._kept // 2, self._stride * 2
 
-    def latest(self, events: int) -> dict[str, float]:
-        actual, predicted, _, losses = (np.concatenate(parts)[-events:] for parts in zip(*self._outcomes))
-        return {"accuracy": float((actual == predicted).mean()), "log_loss": float(losses.mean())}
+    def latest(self, events: int, positive: str | None) -> dict[str, Any]:
+        return self._summaries([np.arange(self._events)[-events:]], positive)[0]
+
+    def by_group(self, positive: str | None) -> list[dict[str, Any]]:
+        """The largest first."""
+        codes, names = self._outcomes().groups, self._groups.distinct()
+        sizes = np.bincount(codes)
+        rows, largest = np.split(codes.argsort(kind="stable"), sizes.cumsum()), (-sizes).argsort()[:MOST_GROUPS]
+        summaries = self._summaries([rows[code] for code in largest], positive)
+        return [{"value": names[code]} | summary for code, summary in zip(largest.tolist(), summaries)]
 
     def figures(self, decision: Decision) -> dict[str, Any]:
-        names, width = list(self._classes), len(self._classes)
-        actual, predicted, confidence, losses = map(np.concatenate, zip(*self._outcomes))
-        correct, support = actual == predicted, np.bincount(actual, minlength=width)
-        answered = predicted >= 0
-        confusion = np.bincount((actual * width + predicted)[answered], minlength=width**2).reshape(width, width)
-        probabilities, sampled = self._probabilities()
-        curves = {name: Roc(probabilities[i], sampled == i) for i, name in enumerate(names)}
-        areas = [curve.area for curve in curves.values() if curve.area is not None]
+        names, outcomes = list(self._classes), self._outcomes()
+        actual, correct = outcomes.actual, outcomes.actual == outcomes.predicted
+        support = np.bincount(actual, minlength=len(names))
+        probabilities, rows = self._probabilities()
+        curves = {name: Thresholds(probabilities[i], actual[rows] == i) for i, name in enumerate(names)}
+        measured = {name: curve for name, curve in curves.items() if curve.roc_auc is not None}
+        positive = next((name for name in decision.threshold if name in names), None)
+        positive = positive or (names[int(support.argmin())] if len(names) == 2 else None)
+        shown = positive if positive in measured else min(measured, key=lambda n: curves[n].roc_auc or 0, default=None)
+        chances, happened = outcomes.confidence, correct
+        if positive and len(names) == 2:
+            chances, happened = probabilities[names.index(positive)], actual[rows] == names.index(positive)
         figures: dict[str, Any] = {
             "events": len(actual),
             "accuracy": float(correct.mean()),
             "majority_accuracy": float(support.max() / len(actual)),
-            "log_loss": float(losses.mean()),
-            "roc_auc": float(np.mean(areas)) if areas else None,
-            "classes": {
-                name: {
-                    "events": int(support[i]),
-                    "precision": float(confusion[i, i] / max(confusion[:, i].sum(), 1)),
-                    "recall": float(confusion[i, i] / max(support[i], 1)),
-                    "roc_auc": curves[name].area,
-                }
-                for i, name in sorted(enumerate(names), key=lambda entry: (-support[entry[0]], entry[1]))
-            },
-            "confusion": {
-                name: {names[j]: int(row[j]) for j in row.nonzero()[0]} for name, row in zip(names, confusion)
-            },
-            "learning_curve": _learning_curve(correct, losses),
+            "log_loss": float(outcomes.losses.mean()),
+            "roc_auc": _mean([curve.roc_auc for curve in measured.values()]),
+            "average_precision": _mean([curves[n].average_precision for n in measured if positive in (n, None)]),
+            **_by_class(names, actual, outcomes.predicted),
+            "decided": _decided(actual, outcomes.decided) | _by_class(names, actual, outcomes.decided),
+            "coverage_curve": _coverage_curve(outcomes.confidence, correct),
+            "learning_curve": _learning_curve(actual == outcomes.decided, outcomes.losses),
+            **_reliability(chances, happened),
+            "positive_class": positive,
+            "rare_class": bool(positive in measured and support[self._classes[positive]] < RARE_SHARE * len(actual)),
+            "roc_class": shown,
+            "roc": curves[shown].roc() if shown else [],
+            "precision_recall": curves[shown].precision_recall() if shown else [],
+            "operating_points": [],
+            "review": [],
         }
-        positive = next((name for name in decision.threshold if name in names), None)
-        positive = positive or (names[int(support.argmin())] if width == 2 else None)
-        chances, outcomes = confidence, correct
-        if positive and width == 2:
-            chances, outcomes = probabilities[names.index(positive)], sampled == names.index(positive)
-        figures |= _reliability(chances, outcomes)
-        measured = {name: curve.area for name, curve in curves.items() if curve.area is not None}
-        shown = positive if positive in measured else min(measured, key=measured.__getitem__, default=None)
-        figures |= {"positive_class": positive, "roc_class": shown, "roc": curves[shown].outline() if shown else []}
-        figures["operating_points"] = []
-        if positive and (curve := curves[positive]).area is not None:
-            costs = None
-            if decision.costs and width == 2:
-                costs = cost_matrix([positive, *(name for name in names if name != positive)], decision)
-            figures["operating_points"] = curve.operating_points(positive, costs)
+        for name, each in figures["classes"].items():
+            each |= {"roc_auc": curves[name].roc_auc, "average_precision": curves[name].average_precision}
+        if positive and positive in measured:
+            order = [positive, *(name for name in names if name != positive)]
+            costs = cost_matrix(order, decision) if decision.costs and len(names) == 2 else None
+            figures["operating_points"] = curves[positive].operating_points(positive, costs)
+            figures["review"] = curves[positive].review_table(positive)
         return figures
 
+    def _summaries(self, selections: list[Ints], positive: str | None) -> list[dict[str, Any]]:
+        outcomes, place, summaries = self._outcomes(), self._classes.get(positive or ""), []
+        chances = np.full(self._events, np.nan)
+        if place is not None:
+            probabilities, sampled = self._probabilities()
+            chances[sampled] = probabilities[place]
+        for rows in selections:
+            actual, decided, known = outcomes.actual[rows], outcomes.decided[rows], ~np.isnan(chances[rows])
+            curve = Thresholds(chances[rows][known], actual[known] == place) if known.any() else None
+            classes = _by_class(list(self._classes), actual, decided)["classes"]
+            summaries.append(
+                {
+                    "events": len(rows),
+                    "accuracy": float((actual == outcomes.predicted[rows]).mean()),
+                    "log_loss": float(outcomes.losses[rows].mean()),
+                    "average_precision": curve and curve.average_precision,
+                    "decided": _decided(actual, decided)
+                    | {"classes": {n: c for n, c in classes.items() if c["events"]}},
+                }
+            )
+        return summaries
+
+    def _places(self, names: Sequence[str | None]) -> Ints:
+        return np.array(
+            [self._classes.setdefault(name, len(self._classes)) if name else -1 for name in names], np.int64
+        )
+
+    def _outcomes(self) -> Outcomes:
+        columns: list[Column] = list(map(np.concatenate, zip(*self._parts)))
+        return Outcomes(*columns)
+
     def _probabilities(self) -> tuple[Floats, Ints]:
-        actual = np.concatenate([labels for _, _, labels in self._sample])
-        probabilities, start = np.zeros((len(self._classes), len(actual))), 0
-        for places, part, labels in self._sample:
-            probabilities[places, start : start + len(labels)] = part
-            start += len(labels)
-        return probabilities, actual
+        """[class, sampled event], and which events those are."""
+        rows = np.concatenate([np.arange(first, first + part.shape[1]) for first, _, part in self._sample])
+        probabilities, start = np.zeros((len(self._classes), len(rows))), 0
+        for _, places, part in self._sample:
+            probabilities[places, start : start + part.shape[1]] = part
+            start += part.shape[1]
+        return probabilities, rows
+
+
+def _mean(values: list[Any]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
+def _decided(actual: Ints, decided: Ints) -> dict[str, Any]:
+    answered, correct = int((decided >= 0).sum()), int((decided == actual).sum())
+    return {
+        "coverage": answered / len(actual),
+        "accuracy": correct / max(answered, 1),
+        "overall_accuracy": correct / len(actual),
+    }
+
+
+def _by_class(names: list[str], actual: Ints, given: Ints) -> dict[str, Any]:
+    """An abstention counts against its class's recall."""
+    support, said = np.bincount(actual, minlength=len(names)), np.bincount(given + 1, minlength=len(names) + 1)[1:]
+    hits = np.bincount(actual[actual == given], minlength=len(names))
+    confusion: dict[str, dict[str, int]] = {name: {} for name in names}
+    for cell, count in zip(*np.unique((actual * len(names) + given)[given >= 0], return_counts=True)):
+        confusion[names[cell // len(names)]][names[cell % len(names)]] = int(count)
+    classes = {
+        name: {
+            "events": int(support[i]),
+            "precision": float(hits[i] / max(said[i], 1)),
+            "recall": float(hits[i] / max(support[i], 1)),
+            "abstained": int(support[i]) - sum(confusion[name].values()),
+        }
+        for i, name in sorted(enumerate(names), key=lambda entry: (-support[entry[0]], entry[1]))
+    }
+    return {"classes": classes, "confusion": confusion}
+
+
+def _coverage_curve(confidence: Floats, correct: Flags) -> list[dict[str, float]]:
+    return [
+        {"min_probability": least, "coverage": float(kept.mean()), "accuracy": float(correct[kept].mean())}
+        for least in MIN_PROBABILITIES
+        if (kept := confidence >= least).any()
+    ]
 
 
 def _learning_curve(correct: Flags, losses: Floats) -> list[dict[str, float]]:
-    stretches = np.array_split(np.arange(len(correct)), int(np.clip(len(correct) // 100, 1, CURVE_POINTS)))
+    parts = np.array_split(np.arange(len(correct)), int(np.clip(len(correct) // 100, 1, CURVE_POINTS)))
     return [
         {"events": int(at[-1]) + 1, "accuracy": float(correct[at].mean()), "log_loss": float(losses[at].mean())}
-        for at in stretches
+        for at in parts
     ]
 
 

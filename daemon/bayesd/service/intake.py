@@ -1,50 +1,81 @@
 """Polling and decoding. Under a backlog, the next batch is decoded while this one waits for the broker."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
+from bayesd.clock import Clock
+from bayesd.config.schema import Config
+from bayesd.engine.batch import Batch
+from bayesd.engine.decoders import TopicDecoder
+from bayesd.engine.join.records import decoded_size
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
-from bayesd.service.pipeline import Inputs, Pipeline
-from bayesd.transport.base import Member, Offsets
+from bayesd.model.arrays import Ints
+from bayesd.transport.base import Member, Offsets, Partition
 
 LEAST_WORTH_OVERLAPPING = 1000
+MESSAGE_BYTES = 100  # what a message costs beside its value
 
 
 @dataclass
-class Batch:
+class Polled:
     messages: Messages
-    positions: Offsets
+    sizes: Ints
+    positions: Offsets  # where reading goes on after these
     polled_at: float
-    inputs: Inputs | None = None
+    batch: Batch | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.sizes.sum())
 
 
 class Intake:
-    def __init__(self, member: Member, pipeline: Pipeline) -> None:
-        self._member, self._pipeline = member, pipeline
-        self._ahead: Batch | None = None
+    def __init__(self, config: Config, member: Member, decoder: TopicDecoder, clock: Clock) -> None:
+        self._member, self._decoder, self._clock = member, decoder, clock
+        self._overlaps, self._join_topic = config.transactional, config.plan().join if config.labels else None
+        self._ahead: Polled | None = None
+        self._rest: Polled | None = None  # of a poll that was over its budget
 
-    def next(self, seconds: float, limit: int) -> Batch:
-        """Polls for the batch after it too: a poll during its commit could give its partitions away."""
-        batch = self._ahead or self._poll(seconds, limit)
-        in_backlog = len(batch.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING)
-        self._ahead = self._poll(0, limit) if in_backlog and self._pipeline.config.transactional else None
-        return batch
+    def next(self, seconds: float, limit: int, budget: float) -> Polled:
+        """Takes the batch after it too: a poll during its commit could give its partitions away."""
+        polled = self._ahead or self._take(seconds, limit, budget)
+        in_backlog = len(polled.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING)
+        self._ahead = self._take(0, limit, budget) if in_backlog and self._overlaps else None
+        return polled
 
-    def decoded(self, batch: Batch) -> Inputs:
-        batch.inputs = batch.inputs or self._pipeline.decode(batch.messages, time.time())
-        return batch.inputs
+    def decoded(self, polled: Polled) -> Batch:
+        polled.batch = polled.batch or self._decoder.decode(polled.messages, self._clock.now())
+        return polled.batch
 
     def decode_ahead(self) -> None:
         if self._ahead:
             with suppress(Unavailable):  # it will fail again in its turn, with no commit under way
                 self.decoded(self._ahead)
 
-    def drop_ahead(self) -> None:
-        self._ahead = None
+    def drop(self) -> None:
+        self._ahead = self._rest = None
 
-    def _poll(self, seconds: float, limit: int) -> Batch:
+    def _take(self, seconds: float, limit: int, budget: float) -> Polled:
+        polled, self._rest = self._rest or self._poll(seconds, limit), None
+        messages, count = polled.messages, max(int(polled.sizes.cumsum().searchsorted(budget * 1.5)), 1)
+        if count >= len(messages):
+            return polled
+        rest = messages.take(range(count, len(messages)))
+        self._rest = Polled(rest, polled.sizes[count:], polled.positions, polled.polled_at)
+        firsts = {place: row for row, place in reversed(list(enumerate(zip(rest.topics(), rest.partitions()))))}
+        positions = {**polled.positions, **{Partition(*place): rest[row].offset for place, row in firsts.items()}}
+        return Polled(messages.take(range(count)), polled.sizes[:count], positions, polled.polled_at)
+
+    def _poll(self, seconds: float, limit: int) -> Polled:
         messages = self._member.poll(seconds, limit)
         positions = self._member.positions() if self._member.assignment else {}
-        return Batch(messages, positions, time.monotonic())
+        values = messages.values()
+        sizes = np.fromiter(map(len, [value or b"" for value in values] if None in values else values), np.int64)  # type: ignore[arg-type]
+        if self._join_topic:
+            for row, topic in enumerate(messages.topics()):
+                if topic == self._join_topic:
+                    sizes[row] = decoded_size(values[row] or b"")
+        return Polled(messages, sizes + MESSAGE_BYTES, positions, self._clock.monotonic())

@@ -1,124 +1,162 @@
-"""The join's second stage on this replica: a store for each join partition that it owns."""
+"""Keeps the join's stores in step with the partitions that this replica owns, and with how far the inputs are read."""
 
 import logging
-import time
-from collections.abc import Callable
-from contextlib import closing
 from typing import NamedTuple
 
+from bayesd.clock import Clock
 from bayesd.config.schema import Config
-from bayesd.engine.engine import Engine
-from bayesd.engine.join.matcher import Matcher
-from bayesd.engine.join.records import JoinRecord, bundle_notes, decode_record
-from bayesd.engine.join.store import JoinStore
-from bayesd.errors import UserError
-from bayesd.events.messages import Message, Messages
-from bayesd.model.codec import Damaged
+from bayesd.engine.join.join import Join, Watermarks
+from bayesd.engine.join.records import JoinEntry, read_entry
+from bayesd.engine.join.store import JoinStore, Progress
+from bayesd.errors import Unavailable
 from bayesd.modellog.ledger import Ledger
-from bayesd.service.pipeline import Work
-from bayesd.transport.base import Client, Offsets, Partition
-from bayesd.transport.cluster import Cluster
-from bayesd.transport.scan import scan
+from bayesd.modellog.records import Cursor
+from bayesd.transport.base import Client, Cluster, Offsets, Partition, Reader
+from bayesd.transport.scan import PATIENCE_SECONDS
 
 log = logging.getLogger(__name__)
 
-CACHE_BYTES = 256 << 20
+REBUILD_SECONDS = 0.1  # at a time, between batches
+REBUILD_RECORDS = 2000
 
 
 class Horizon(NamedTuple):
-    """Every label that reached Kafka before `time` is in the join topic before these offsets."""
+    """The watermarks hold once the join topic is read up to these offsets."""
 
-    time: float
+    watermarks: Watermarks
     offsets: Offsets
 
 
-class Joining:
-    """Outlives the clients, so a reconnection rebuilds nothing."""
+class Rebuild(NamedTuple):
+    store: JoinStore
+    cursor: Cursor
+    end: int
 
-    def __init__(self, config: Config, keep_going: Callable[[], None]) -> None:
-        self._config = config
-        self._topic = config.plan().join
-        self._keep_going = keep_going
+
+class Joining:
+    """Outlives the clients, so a reconnection rebuilds nothing. Without `labels` it holds nothing."""
+
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self.join: Join | None = None
+        self._settings, self._plan, self._clock = config.labels, config.plan(), clock
         self._stores: dict[Partition, JoinStore] = {}
-        self._watermark = 0.0
-        self._horizon: Horizon | None = None
         self._topic_id = ""
+        self._horizon: Horizon | None = None
+        self._rebuilding: dict[Partition, Rebuild] = {}
+        self._unread: dict[Partition, int] = {}  # where the rebuild goes on
+        self._reader: Reader | None = None
+        self._began = self._advanced = 0.0
 
     @property
+    def is_busy(self) -> bool:
+        return bool(self._rebuilding or (self.join and self.join.has_more))
+
+    @property
+    def is_rebuilding(self) -> bool:
+        return bool(self._rebuilding)
+
+    @property
+    def knows_the_time(self) -> bool:
+        """Until then it closes no window, and so seems to have no work."""
+        return not self._stores or bool(self.join and self.join.watermarks != Watermarks())
+
     def pending(self) -> int:
         return sum(store.extent.events for store in list(self._stores.values()))
 
-    def newly_closed(self) -> dict[Partition, int]:
-        stores = self._stores.items()
-        return {
-            partition: store.extent.closed
-            for partition, store in stores
-            if store.extent.closed > store.committed.closed
-        }
-
     def take_over(self, assigned: list[Partition], ledger: Ledger, cluster: Cluster, client: Client) -> None:
-        owned = [partition for partition in assigned if partition.topic == self._topic]
-        topic_id = ledger.inputs[self._topic].topic_id if owned else ""
-        for partition in list(self._stores):
-            if partition not in owned or topic_id != self._topic_id:
-                self._stores.pop(partition).close()
-        self._topic_id, self._watermark, self._horizon = topic_id, 0.0, None
-        if not owned:
+        """Until `rebuild` has finished, events and labels are only forwarded."""
+        if not self._settings:
             return
-        started, ends = time.monotonic(), cluster.offsets(owned, "latest")
-        with closing(client.reader()) as reader:
-            for partition in owned:
-                if partition not in self._stores:
-                    self._stores[partition] = JoinStore(CACHE_BYTES // ledger.inputs[self._topic].first_size)
-                store, cursor = self._stores[partition], ledger.cursor(partition)
-                if store.extent.cursor < cursor.offset:
-                    start = max(store.extent.cursor, cursor.closed)
-                    for message in scan(reader, partition, start, ends[partition], self._keep_going):
-                        store.restore(message.offset, _decoded(message), cursor.offset)
-                store.close_before(cursor.closed)
-                store.commit(cursor.offset)
-        log.info("holding %d events for late labels, after %.1f s", self.pending, time.monotonic() - started)
+        self.release()
+        known = ledger.inputs[self._plan.join]
+        owned = [partition for partition in assigned if partition.topic == self._plan.join]
+        for partition in list(self._stores):
+            if partition not in owned or known.topic_id != self._topic_id:
+                self._stores.pop(partition).close()
+        self.join, self._topic_id, self._horizon = Join(self._settings, known.first_size), known.topic_id, None
+        starts = {}
+        for partition, end in cluster.offsets(owned, "latest").items():
+            store = self._stores[partition] = self._stores.get(partition) or self.join.new_store()
+            cursor = ledger.cursor(partition)
+            self._rebuilding[partition] = Rebuild(store, cursor, end)
+            # Past the cursor too, since an earlier owner's notes lie there.
+            if (start := max(store.extent.cursor, cursor.closed)) < end:
+                starts[partition] = start
+        self._unread, self._began = starts, self._clock.monotonic()
+        self._advanced = self._began
+        if starts:
+            self._reader = client.reader()
+            self._reader.read(starts)
+        self.rebuild()
 
-    def set_horizon(self, ledger: Ledger, input_ends: Offsets, asked_at: float, cluster: Cluster) -> None:
-        """Windows close by the slowest input with a backlog, so a label that is only unread is never late."""
+    def rebuild(self) -> bool:
+        """Goes on for a moment. True when that has just finished it."""
+        deadline = self._clock.monotonic() + REBUILD_SECONDS
+        while self._rebuilding and self._reader and self._unread:
+            self._restore(self._reader)
+            if self._unread and self._clock.monotonic() > deadline:
+                return False
+        if not self._rebuilding or not self.join:
+            return False
+        for partition, (store, cursor, _) in self._rebuilding.items():
+            store.resume(_progress(cursor))
+            store.commit(cursor.offset)
+            self.join.stores[partition.partition] = store
+        self.release()
+        seconds = self._clock.monotonic() - self._began
+        log.info("holding %d events for late labels, after %.1f s", self.pending(), seconds)
+        return True
+
+    def set_horizon(self, ledger: Ledger, ends: Offsets, asked_at: float, cluster: Cluster) -> None:
+        """Time goes by the slowest input with a backlog, so a label that is only unread is never late."""
+
+        def reached(topics: list[str]) -> float:
+            cursors = ((ledger.cursor(each), end) for each, end in ends.items() if each.topic in topics)
+            return min([asked_at, *(cursor.time for cursor, end in cursors if cursor.offset < end)])
+
         if self._stores and not self._horizon:
-            cursors = ((ledger.cursor(partition), end) for partition, end in input_ends.items())
-            reached = min([asked_at, *(cursor.time for cursor, end in cursors if cursor.offset < end)])
-            self._horizon = Horizon(reached, cluster.offsets(self._stores, "latest"))
+            watermarks = Watermarks(reached(self._plan.labels), reached(self._plan.inputs))
+            self._horizon = Horizon(watermarks, cluster.offsets(self._stores, "latest"))
 
-    def read(self, work: Work, messages: Messages, reached: Offsets, engine: Engine, ledger: Ledger) -> None:
-        assert self._config.labels
-        matcher = Matcher(engine, ledger.model, ledger.generation)
-        for message in map(messages.__getitem__, range(len(messages))):
-            matcher.read(self._stores[Partition(message.topic, message.partition)], message.offset, _decoded(message))
-        if self._horizon and all(reached[partition] >= end for partition, end in self._horizon.offsets.items()):
-            self._watermark, self._horizon = self._horizon.time, None
-        share = -(-self._config.labels.max_pending // ledger.inputs[self._topic].first_size)
-        for store in self._stores.values():
-            matcher.expire(store, self._watermark, share)
-        work.joined = joined = matcher.finish()
-        work.deltas += joined.deltas
-        work.rejects += joined.rejects
-        work.tested += joined.tested
-        work.learned += joined.learned
-        for partition, store in self._stores.items():
-            for notes in bundle_notes(joined.notes.get(store, [])):
-                work.forward(self._topic, partition.partition, notes)
+    def advance(self, reached: Offsets) -> None:
+        horizon = self._horizon
+        if self.join and horizon and all(reached.get(each, -1) >= end for each, end in horizon.offsets.items()):
+            self.join.watermarks, self._horizon = horizon.watermarks, None
+
+    def progress(self) -> dict[Partition, tuple[Progress, bool]]:
+        """With whether the batch changed the store."""
+        stores = self.join.stores if self.join else {}
+        return {Partition(self._plan.join, number): (store.progress, store.changed) for number, store in stores.items()}
 
     def commit(self, reached: Offsets) -> None:
-        for partition, store in self._stores.items():
-            store.commit(reached[partition])
+        if self.join:
+            self.join.commit({each.partition: at for each, at in reached.items() if each.topic == self._plan.join})
 
-    def rollback(self) -> None:
+    def release(self) -> None:
+        """Drops what isn't committed."""
         for store in self._stores.values():
             store.rollback()
+        if self._reader:
+            self._reader.close()
+        self._reader, self._rebuilding = None, {}
+
+    def _restore(self, reader: Reader) -> None:
+        messages, now = reader.poll(REBUILD_SECONDS / 2, REBUILD_RECORDS), self._clock.monotonic()
+        entries: dict[int, list[JoinEntry]] = {}
+        for row in range(len(messages)):
+            entry = read_entry(messages[row])
+            entries.setdefault(entry.partition, []).append(entry)
+        for partition, position in reader.positions().items():
+            if position > self._unread.get(partition, position):
+                store, cursor, end = self._rebuilding[partition]
+                store.restore(entries.get(partition.partition, []), cursor.offset, _progress(cursor))
+                store.commit(min(position, cursor.offset))
+                self._unread[partition], self._advanced = position, now
+                if position >= end:
+                    del self._unread[partition]
+        if now - self._advanced > PATIENCE_SECONDS:
+            raise Unavailable(f"{self._plan.join} is stuck at offset {min(self._unread.values())}")
 
 
-def _decoded(message: Message) -> JoinRecord:
-    try:
-        return decode_record(message.value or b"\0")
-    except Damaged as error:
-        raise UserError(
-            f"{message.origin} is damaged, or bayesd didn't write it ({error}). "
-            f"To give up the pending events and go on, run: bayesd seek -c CONFIG {message.topic} latest"
-        ) from None
+def _progress(cursor: Cursor) -> Progress:
+    return Progress(cursor.closed, cursor.settled, cursor.deferred)

@@ -1,13 +1,20 @@
 """A batch's outputs as Kafka messages, each within its topic's size limit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesd.config.schema import Config
+from bayesd.engine.batch import Batch, Result
+from bayesd.engine.join.records import encode_record
+from bayesd.events.encode import Predictions, encode_predictions
 from bayesd.events.messages import Headers, Messages, Reject
-from bayesd.service.topics import Topics
+from bayesd.service.session.topics import Topics
 
 TRACE_HEADERS = ("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "x-datadog-")
+# Of Spring Kafka, NestJS, SmallRye, and the usual hand-written ones.
+CORRELATION_HEADERS = ("kafka_correlationid", "reply_correlation_id", "correlation", "x-correlation-id", "x-request-id")
 ERROR_HEADER = "__connect.errors."  # Kafka Connect's names, which dead-letter tools know
 LONGEST_CAUSE = 500
 HEADER_OVERHEAD = 10
@@ -29,26 +36,44 @@ class Outbox:
         self._name = config.name
         self._plan = config.plan()
         self._topics = topics
+        self._copied_headers = set(config.output.headers)
 
-    def predictions(self, values: list[bytes], events: Messages, ids: Iterable[str]) -> tuple[Send, dict[int, Reject]]:
-        """Those too large to publish are left out, and come back by position."""
-        topic = self._plan.predictions
-        keys, headers, room = events.keys(), _trace_headers(events), self._topics.room(topic)
+    def sends(self, batch: Batch, result: Result, now: float) -> list[Send]:
+        """A prediction that is too large to publish becomes one of the result's rejects."""
+        sends = [self._predictions(each, batch.messages, result.rejects) for each in result.predictions]
+        for partition, record in result.join_records:
+            sends.append(Send(self._plan.join, [encode_record(record)], [None], partition=partition))
+        return sends + [self._dead_letter(reject, now) for reject in result.rejects]
+
+    def _predictions(self, predictions: Predictions, messages: Messages, rejects: list[Reject]) -> Send:
+        topic, rows, ids = self._plan.predictions, predictions.events.rows, predictions.events.ids
+        events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
+        values, keys, headers = encode_predictions(predictions), events.keys(), self._headers(events)
+        room = self._topics.room(topic)
         if self._topics.is_compacted(topic):  # it refuses a message with no key
             keys = [event_id.encode() if key is None else key for key, event_id in zip(keys, ids)]
-        refused = {}
         largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
         if largest + max(map(_size, headers or [()])) > room:
+            kept = []
             for row, value in enumerate(values):
                 if (size := len(value) + len(keys[row] or b"") + _size(headers[row] if headers else ())) > room:
                     cause = f"its prediction has {size} bytes, over the max.message.bytes of {topic}"
-                    refused[row] = Reject(events[row], "too_large", cause)
-            kept = [row for row in range(len(values)) if row not in refused]
+                    rejects.append(Reject(events[row], "too_large", cause))
+                else:
+                    kept.append(row)
+            sent = np.array(kept, np.int64)
+            predictions.labels, predictions.reasons = predictions.labels[sent], predictions.reasons[sent]
             values, keys = [values[row] for row in kept], [keys[row] for row in kept]
             headers = headers and [headers[row] for row in kept]
-        return Send(topic, values, keys, headers), refused
+        return Send(topic, values, keys, headers)
 
-    def dead_letter(self, reject: Reject, now: float) -> Send:
+    def _headers(self, events: Messages) -> list[Headers] | None:
+        headers, named, prefixes = events.headers(), self._copied_headers, TRACE_HEADERS + CORRELATION_HEADERS
+        if not any(headers):
+            return None
+        return [[h for h in each or () if h[0] in named or h[0].lower().startswith(prefixes)] for each in headers]
+
+    def _dead_letter(self, reject: Reject, now: float) -> Send:
         topic, message = self._plan.dead_letters, reject.message
         facts = {
             "topic": message.topic,
@@ -70,13 +95,6 @@ class Outbox:
             key = message.origin.encode()
         acceptable = message.timestamp > 0 and 0 <= now * 1000 - message.timestamp < self._topics.oldest_ms(topic)
         return Send(topic, [value], [key], [headers], timestamp=message.timestamp if acceptable else None)
-
-
-def _trace_headers(events: Messages) -> list[Headers] | None:
-    headers = events.headers()
-    if not any(headers):
-        return None
-    return [[header for header in each or () if header[0].lower().startswith(TRACE_HEADERS)] for each in headers]
 
 
 def _size(headers: Headers) -> int:

@@ -1,33 +1,43 @@
-from bayesd.events.messages import Messages
+"""How much goes into one commit. A trickle never reaches these limits; a backlog finds its level."""
 
-FEWEST, FIRST, MOST = 10, 100, 20_000
-TARGET_SECONDS = 0.4
-TARGET_BYTES = 8 << 20
-GROWTH = 4
+FEWEST_EVENTS, FIRST_EVENTS, MOST_EVENTS = 10, 100, 20_000
+FEWEST_BYTES, FIRST_BYTES, MOST_BYTES = 32 << 10, 1 << 20, 8 << 20
+CPU_SECONDS = 0.4
+TIMEOUT_SHARE = 1 / 3  # of the transaction timeout, that a commit may take
+EVENT_GROWTH, BYTE_GROWTH, CAUTIOUS_GROWTH = 4, 2, 1.25
 YOUNG_SHARE = 4
-SAMPLED = 32
 
 
-def sample(messages: Messages) -> Messages:
-    """A few messages, evenly spread."""
-    return messages.take(range(0, len(messages), len(messages) // SAMPLED + 1))
+class Pacer:
+    def __init__(self, transaction_timeout: float) -> None:
+        self.bytes: float = FIRST_BYTES  # of input, and again of the join's own work
+        self._events = FIRST_EVENTS
+        self._event_bytes = 1.0
+        self._longest = transaction_timeout * TIMEOUT_SHARE
+        self._growth: float = BYTE_GROWTH
 
+    def events(self, learned: int | None) -> int:
+        """Replicas see each other's deltas only between batches, so a young model's batches are small."""
+        limit = min(self._events, max(int(self.bytes / self._event_bytes), 1))
+        return limit if learned is None else min(limit, max(learned // YOUNG_SHARE, FIRST_EVENTS))
 
-class BatchLimit:
-    """A poll takes what has arrived, up to this. A trickle never reaches it; a backlog finds its level."""
-
-    def __init__(self) -> None:
-        self.events = FIRST
-
-    def while_learning(self, events_learned: int) -> int:
-        """Replicas see each other's lessons only between batches, so a young model's batches are small."""
-        return min(self.events, max(events_learned // YOUNG_SHARE, FIRST))
-
-    def observe(self, messages: Messages, seconds: float) -> None:
-        """`seconds` is CPU time. Smaller batches would only make the waits for a slow broker cost more."""
-        if len(messages) * 2 >= self.events or seconds > TARGET_SECONDS:
-            values = sample(messages).values()
-            by_size = TARGET_BYTES * len(values) / max(sum(map(len, filter(None, values))), 1)
+    def note_commit(self, events: int, size: float, join_has_more: bool, cpu_seconds: float, seconds: float) -> None:
+        if events:
+            self._event_bytes = size / events
+        # By CPU time: smaller batches would only make the waits for a distant broker cost more.
+        if events and (events * 2 >= self._events or cpu_seconds > CPU_SECONDS):
             # One odd batch says little, so the limit falls by half at most.
-            fitting = max(min(len(messages) * TARGET_SECONDS / max(seconds, 1e-6), by_size), self.events / 2, FEWEST)
-            self.events = int(min(fitting, self.events * GROWTH, MOST))
+            fitting = max(events * CPU_SECONDS / max(cpu_seconds, 1e-6), self._events / 2, FEWEST_EVENTS)
+            self._events = int(min(fitting, self._events * EVENT_GROWTH, MOST_EVENTS))
+        if join_has_more or size * 2 >= self.bytes:
+            if seconds > self._longest:
+                self._shrink(2)
+            elif seconds * self._growth < self._longest:
+                self.bytes = min(self.bytes * self._growth, MOST_BYTES)
+
+    def note_abort(self) -> None:
+        self._shrink(4)
+
+    def _shrink(self, times: int) -> None:
+        """A quota lets a burst through before it holds back, so from now on a quick commit proves little."""
+        self.bytes, self._growth = max(self.bytes / times, FEWEST_BYTES), CAUTIOUS_GROWTH

@@ -1,152 +1,173 @@
-"""The main loop: one poll, one commit."""
+"""The main loop. `step` takes one batch from its poll to its commit."""
 
 import logging
 import time
 from operator import itemgetter
 
+from bayesd.clock import Clock, Every
+from bayesd.engine.calibrator import Run
+from bayesd.engine.decoders import TopicDecoder
+from bayesd.engine.engine import Engine
+from bayesd.engine.join.store import Progress
+from bayesd.engine.predictor import largest_step
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
+from bayesd.modellog.log import ModelLog
 from bayesd.modellog.records import Commit, Range
-from bayesd.service.housekeeping import Housekeeping
-from bayesd.service.intake import Batch, Intake
-from bayesd.service.outbox import Outbox
-from bayesd.service.pacing import BatchLimit
-from bayesd.service.pipeline import Inputs, Work
-from bayesd.service.session import Session
-from bayesd.service.state import State
+from bayesd.service.intake import Intake, Polled
+from bayesd.service.joining import Joining
+from bayesd.service.monitoring.monitors import Monitors
+from bayesd.service.monitoring.status import Status
+from bayesd.service.outbox import Outbox, Send
+from bayesd.service.pacing import Pacer
+from bayesd.service.session.cursors import TrainingBacklog
+from bayesd.service.session.housekeeping import Housekeeping
+from bayesd.service.session.session import Session
 from bayesd.transport.base import MAX_POLL_INTERVAL_MS, Assignment, Offsets, Partition
 
 log = logging.getLogger(__name__)
 
 IDLE_POLL_SECONDS = 0.2
-FOLLOW_SECONDS = 0.05  # how stale the other replicas' lessons may be; a poll of the log costs as much as a small batch
+FOLLOW_SECONDS = 0.05  # how stale the other replicas' deltas may be; a poll of the log costs as much as a small batch
 LONGEST_REBALANCE_SECONDS = MAX_POLL_INTERVAL_MS / 1000 + 10
 
 
 class Replica:
-    def __init__(self, state: State, session: Session) -> None:
-        self._state, self._session = state, session
-        self._housekeeping = Housekeeping(state, session)
-        self._outbox = Outbox(state.config, session.topics)
-        self._intake = Intake(session.member, state.pipeline)
-        self._limit = BatchLimit()
+    def __init__(
+        self,
+        engine: Engine,
+        decoder: TopicDecoder,
+        session: Session,
+        model_log: ModelLog,
+        joining: Joining,
+        training: TrainingBacklog,
+        pacer: Pacer,
+        monitors: Monitors,
+        status: Status,
+        clock: Clock,
+    ) -> None:
+        self._engine, self._session, self._log, self._joining = engine, session, model_log, joining
+        self._training, self._pacer, self._monitors, self._status = training, pacer, monitors, status
+        self._config, self._member, self._writer, self._clock = engine.config, session.member, session.writer, clock
+        self._intake = Intake(self._config, self._member, decoder, clock)
+        self._outbox = Outbox(self._config, session.topics)
+        self._housekeeping = Housekeeping(self._config, session, model_log, joining, monitors, clock)
+        self._follow = Every(FOLLOW_SECONDS, clock)
         self._assignment: Assignment | None = None
+        self._readable: list[Partition] = []
         self._reached: dict[Partition, int] = {}
-        self._last_assigned = time.monotonic()
+        self._last_assigned = clock.monotonic()
         self._seeks = 0
-        self._next_follow = 0.0
+        self._run = Run()
         self._learning = False  # the last commit taught something, and hasn't been read back
 
     def step(self) -> None:
-        state, member, tail = self._state, self._session.member, self._state.tail
-        model = tail.ledger.model
-        limit = self._limit.while_learning(model.events) if self._learning else self._limit.events
-        limit = min(limit, state.pipeline.engine.largest_step(model))
-        batch = self._intake.next(0 if self._learning else IDLE_POLL_SECONDS, limit)
-        self._follow_log()
-        if assignment := member.assignment:
-            if assignment is not self._assignment or self._seeks != tail.ledger.seeks or state.finish_training():
+        polled = self._poll()
+        if self._learning or self._follow.is_due():
+            self._log.sync()
+        self._learning, ledger = False, self._log.ledger
+        if assignment := self._member.assignment:
+            if assignment is not self._assignment or self._seeks != ledger.seeks or self._training.finish(ledger):
                 self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
             else:
-                self._handle(batch, assignment)
-            self._last_assigned = time.monotonic()
-        elif time.monotonic() - self._last_assigned > LONGEST_REBALANCE_SECONDS:
+                self._handle(polled, assignment)
+                if self._joining.rebuild():
+                    self._read_from(self._reached)
+            self._last_assigned = self._clock.monotonic()
+        elif self._clock.monotonic() - self._last_assigned > LONGEST_REBALANCE_SECONDS:
             raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
-    def _follow_log(self) -> None:
-        if self._learning:
-            self._state.tail.await_own()
-        elif time.monotonic() >= self._next_follow:
-            self._state.tail.follow()
-            self._next_follow = time.monotonic() + FOLLOW_SECONDS
-        self._learning = False
+    def _poll(self) -> Polled:
+        model = self._log.ledger.model
+        limit = min(self._pacer.events(model.events if self._learning else None), largest_step(model))
+        seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
+        return self._intake.next(seconds, limit, self._pacer.bytes)
 
-    def _handle(self, batch: Batch, assignment: Assignment) -> None:
-        cpu_before, messages = time.thread_time(), batch.messages
-        reached = {each: max(offset, batch.positions.get(each, 0)) for each, offset in self._reached.items()}
-        if len(messages):
+    def _handle(self, polled: Polled, assignment: Assignment) -> None:
+        cpu_before, began, model = time.thread_time(), self._clock.monotonic(), self._log.ledger.model
+        reached = {each: max(offset, polled.positions.get(each, 0)) for each, offset in self._reached.items()}
+        if len(polled.messages):
             self._session.refresh_topics_if_stale()  # or these could be a recreated topic's, from the old cursor
-        work = self._process(self._intake.decoded(batch), reached)
-        if ranges := self._ranges(messages, reached):
-            self._commit(work, ranges, assignment)
-            self._reached, self._learning = reached, bool(work.deltas)
-            self._limit.observe(messages, time.thread_time() - cpu_before)
-            self._state.metrics.count(work, time.monotonic() - batch.polled_at)
-            self._state.notices.see_rejects(work.rejects)
+        self._joining.advance(reached)
+        batch = self._intake.decoded(polled)
+        result = self._engine.process(model, batch, self._run, self._joining.join, self._pacer.bytes)
+        if not (ranges := self._ranges(polled.messages, reached)):
+            if self._housekeeping.caught_up and self._joining.knows_the_time:
+                self._status.note_progress()
+            return
+        sends = self._outbox.sends(batch, result, self._clock.now())
+        try:
+            self._commit(sends, Commit(ranges, result.deltas, model.generation), assignment)
+        except Unavailable as error:
+            self._pacer.note_abort()
+            self._status.note_failed_commit(str(error))
+            raise
+        self._reached, self._run, self._learning = reached, result.run, bool(result.deltas)
+        now, cpu_seconds = self._clock.monotonic(), time.thread_time() - cpu_before
+        self._pacer.note_commit(len(polled.messages), polled.size, self._joining.is_busy, cpu_seconds, now - began)
+        self._status.note_progress()
+        self._monitors.see_commit(batch, result, now - polled.polled_at)
 
-    def _commit(self, work: Work, ranges: list[Range], assignment: Assignment) -> None:
+    def _commit(self, sends: list[Send], commit: Commit, assignment: Assignment) -> None:
         """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""
-        session, writer, transactional = self._session, self._session.writer, self._state.config.transactional
-        offsets = {Partition(read.topic, read.partition): read.end for read in ranges}
+        writer, transactional = self._writer, self._config.transactional
+        offsets = {Partition(read.topic, read.partition): read.end for read in commit.ranges}
         if transactional:
             writer.begin()
         # 1. Predictions, dead letters and join records.
-        for send in work.sends:
+        for send in sends:
             writer.send(*send)
         if not transactional:
             writer.flush()  # nothing could take the record back if they failed
         # 2. The record that moves the cursors and teaches the model.
-        self._state.tail.awaited.add(session.log.append(Commit(ranges, work.deltas)))
+        self._log.append(writer, commit)
         writer.flush()
         # 3. The group's offsets, which the broker refuses from a former owner. They follow the record, so a
         #    new owner finds every transaction that can still commit below the log's high watermark.
         if transactional:
             writer.commit(offsets, assignment.fence, meanwhile=self._intake.decode_ahead)
         else:
-            session.member.note_offsets(offsets)
+            self._member.note_offsets(offsets)
         # 4. The join's cache. The model itself changes only when the record is read back.
-        self._state.joining.commit(self._reached | offsets)
-
-    def _process(self, inputs: Inputs, reached: Offsets) -> Work:
-        state, ledger, now, work = self._state, self._state.tail.ledger, time.time(), Work()
-        if inputs.events:
-            state.pipeline.read_events(work, inputs.event_messages, inputs.events, ledger, self._outbox, now)
-        if inputs.labels:
-            state.pipeline.read_labels(work, inputs.labels, ledger)
-        if state.config.labels:
-            state.joining.read(work, inputs.join_records, reached, state.pipeline.engine, ledger)
-        work.sends += (self._outbox.dead_letter(reject, now) for reject in work.rejects)
-        return work
+        self._joining.commit(self._reached | offsets)
 
     def _ranges(self, messages: Messages, reached: Offsets) -> list[Range]:
-        closed, times = self._state.joining.newly_closed(), {}
-        if self._state.config.labels:
+        progress, times, ranges = self._joining.progress(), {}, []
+        if self._config.labels:
             # Each partition's oldest, so that one stray timestamp can't close a window.
             stamped = zip(zip(messages.topics(), messages.partitions()), messages.timestamps())
             times = dict(sorted(stamped, key=itemgetter(1), reverse=True))
-        return [
-            Range(*partition, start, reached[partition], times.get(partition, 0) / 1000, closed.get(partition, 0))
-            for partition, start in self._reached.items()
-            if reached[partition] > start or partition in closed
-        ]
+        for partition, start in self._reached.items():
+            of_join, changed = progress.get(partition, (Progress(), False))
+            if reached[partition] > start or changed:
+                ranges.append(Range(*partition, start, reached[partition], times.get(partition, 0) / 1000, *of_join))
+        return ranges
 
     def _take_over(self, assignment: Assignment) -> None:
-        state, session, tail = self._state, self._session, self._state.tail
-        self._intake.drop_ahead()
-        session.member.read({})
-        state.while_waiting = lambda: session.member.poll(0, 1)  # a long rebuild must not hold up the group
-        try:
-            tail.catch_up()
-            state.finish_training()
-            self._seeks = tail.ledger.seeks
-            training = session.plan.training
-            readable = [each for each in assignment.partitions if each.topic in training or not state.training_ends]
-            session.check_cursors(readable)
-            state.joining.take_over(readable, tail.ledger, session.cluster, session.client)
-        finally:
-            state.while_waiting = None
-        if session.member.assignment is not assignment:
-            return
-        self._reached = {partition: tail.ledger.cursor(partition).offset for partition in readable}
-        session.member.read(self._reached)
+        self._member.read({})
+        self._log.sync(to_end=True)
+        ledger = self._log.ledger
+        self._training.finish(ledger)
+        self._seeks, self._readable = ledger.seeks, self._training.readable(assignment.partitions)
+        self._session.check_cursors(self._readable)
+        self._joining.take_over(self._readable, ledger, self._session.cluster, self._session.client)
+        self._read_from({})
         self._assignment = assignment
-        state.set_readiness("learning the training backlog" if state.training_ends else None)
-        state.metrics.partitions.set(len(assignment.partitions))
+        self._status.set_obstacle(None if self._training.is_learned else "learning the training backlog")
+        self._housekeeping.run(assignment.partitions)
         log.info(
             "%s: %d partitions, model version %d, %d events learned",
-            state.not_ready or "ready",
+            self._status.not_ready() or "ready",
             len(assignment.partitions),
-            tail.ledger.version,
-            tail.ledger.model.events,
+            ledger.model.version,
+            ledger.model.events,
         )
+
+    def _read_from(self, reached: Offsets) -> None:
+        """From the ledger's cursors where `reached` doesn't say. The join is read only once it is rebuilt."""
+        ledger, waiting = self._log.ledger, self._config.plan().join if self._joining.is_rebuilding else None
+        partitions = [each for each in self._readable if each.topic != waiting]
+        self._reached = {each: reached.get(each, ledger.cursor(each).offset) for each in partitions}
+        self._intake.drop()
+        self._member.read(self._reached)

@@ -1,10 +1,11 @@
 """What the service needs of a Kafka client. Failures are Unavailable, or UserError where waiting won't help."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from bayesd.config.schema import Position
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Headers, Messages
 
@@ -96,6 +97,46 @@ class Client(Protocol):
     def reader(self) -> Reader: ...
     def member(self, topics: list[str]) -> Member: ...
     def writer(self, limits: WriterLimits, transactional_id: str | None = None) -> Writer: ...
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str  # changes when the topic is recreated; empty before Kafka 2.8
+    size: int
+    replicas: int
+    allowed: frozenset[str] | None  # operations, where the broker says
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [Partition(self.name, number) for number in range(self.size)]
+
+
+class Cluster(Protocol):
+    """Topics, their settings and their offsets."""
+
+    def client(self, group: str) -> Client: ...
+
+    def brokers(self) -> list[str]:
+        """The advertised addresses of those that are up."""
+
+    def usual_replicas(self) -> int:
+        """How many brokers the cluster is sure to have, up or down."""
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        """Those that exist."""
+
+    def settings(self, name: str) -> dict[str, str]: ...
+
+    def create(self, name: str, partitions: int, replicas: int, settings: dict[str, str]) -> bool:
+        """False if the cluster has too few brokers."""
+
+    def alter(self, name: str, settings: dict[str, str]) -> None: ...
+    def check_may_create(self, names: list[str]) -> None: ...
+    def check_may_join(self, group: str) -> None: ...
+    def offsets(self, partitions: Iterable[Partition], position: Position) -> dict[Partition, int]: ...
+    def group_offsets(self, group: str) -> dict[Partition, int]: ...
+    def delete_before(self, offsets: Offsets) -> None: ...
+    def close(self) -> None: ...
 
 
 def within(seconds: float, doing: str, call: Callable[[], T], meanwhile: Meanwhile = None) -> T:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -11,8 +11,7 @@ from kafka.net.compat import KafkaNetClient
 
 from bayesd.config.schema import Kafka, Position
 from bayesd.errors import Unavailable, UserError
-from bayesd.transport import embedded
-from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, within
+from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, Topic, within
 from bayesd.transport.connection import common_settings, first_obstacle, translated
 
 T = TypeVar("T")
@@ -20,18 +19,7 @@ T = TypeVar("T")
 LISTENER_HINT = "Check advertised.listeners"
 
 
-class Topic(NamedTuple):
-    name: str
-    id: str  # changes when the topic is recreated; empty before Kafka 2.8
-    size: int
-    allowed: frozenset[str] | None  # operations, where the broker says
-
-    @property
-    def partitions(self) -> list[Partition]:
-        return [Partition(self.name, number) for number in range(self.size)]
-
-
-class Cluster:
+class KafkaCluster:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         if problem := first_obstacle(kafka.bootstrap_servers, kafka):
@@ -47,17 +35,20 @@ class Cluster:
             if kafka.sasl:
                 raise Unavailable("the broker answers, but refused the login. Check kafka.sasl") from None
             raise Unavailable("the broker answers, and then hangs up. It may want a login: set kafka.sasl") from None
-        self._admin = None
+        self._admin: Any = None
         try:
             if problem := first_obstacle(self.brokers(), kafka):
                 raise Unavailable(
                     f"the brokers advertise addresses that don't work from here: {problem}. {LISTENER_HINT}"
                 )
             with translated("connecting"):
-                self._admin = None if kafka.embedded else KafkaAdminClient(**settings)
+                self._admin = self._connect_admin(settings)
         except BaseException:
             self.close()
             raise
+
+    def _connect_admin(self, settings: dict[str, Any]) -> Any:
+        return KafkaAdminClient(**settings)
 
     def _keep_network(self, **settings: Any) -> Any:
         """Its bootstrap answer lists the brokers, even when none of them can be reached to ask again."""
@@ -74,32 +65,36 @@ class Cluster:
         return KafkaPython(self._kafka, group)
 
     def brokers(self) -> list[str]:
-        """Their advertised addresses."""
         advertised = [f"{broker.host}:{broker.port}" for broker in self._network.cluster.brokers()]
         return advertised or self._kafka.bootstrap_servers
 
+    def usual_replicas(self) -> int:
+        """Kafka creates topics on brokers that are down, but not on one that it has never seen or has forgotten."""
+        broker = ConfigResource(ConfigResourceType.BROKER, str(next(iter(self._network.cluster.brokers())).node_id))
+        wanted = 1
+        with suppress(
+            UserError, Unavailable, KeyError
+        ):  # the least ACLs don't allow this, and managed clusters may not
+            described = self._call("describing a broker", lambda: self._admin.describe_configs([broker], False, "all"))
+            wanted = int(described["broker"][broker.name]["offsets.topic.replication.factor"]["value"])
+        return max(wanted, len(self.brokers()))
+
     def topics(self, names: list[str]) -> dict[str, Topic]:
-        """Those that exist."""
-        if not (admin := self._admin):
-            return {name: Topic(name, "", embedded.PARTITIONS, None) for name in names}
-        found = {}
+        found, admin = {}, self._admin
         for topic in self._call("describing topics", lambda: admin.describe_topics(names)):
             name, error = topic["name"], errors.for_code(topic["error_code"])
             if error is errors.TopicAuthorizationFailedError:
                 raise UserError(f"permission denied to describe the topic {name}. {ACL_HINT}.")
             if error is errors.NoError:
-                allowed = topic.get("authorized_operations")
-                found[name] = Topic(
-                    name, str(topic.get("topic_id") or ""), len(topic["partitions"]), frozenset(allowed or ()) or None
-                )
+                allowed, partitions = frozenset(topic.get("authorized_operations") or ()) or None, topic["partitions"]
+                replicas = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
+                found[name] = Topic(name, str(topic.get("topic_id") or ""), len(partitions), replicas, allowed)
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise Unavailable(f"describing {name} failed: {error.__name__}")
         return found
 
     def settings(self, name: str) -> dict[str, str]:
-        if not (admin := self._admin):
-            return {}
-        resource = ConfigResource(ConfigResourceType.TOPIC, name)
+        admin, resource = self._admin, ConfigResource(ConfigResourceType.TOPIC, name)
         described = self._call(
             f"reading the settings of {name}", lambda: admin.describe_configs([resource], False, "all")
         )
@@ -107,31 +102,38 @@ class Cluster:
             raise Unavailable(f"the broker gave no settings for {name}")
         return {key: setting["value"] for key, setting in settings.items()}
 
-    def create(self, name: str, partitions: int, replicas: int, settings: dict[str, str]) -> None:
-        def create(admin: Any = self._admin) -> None:
+    def create(self, name: str, partitions: int, replicas: int, settings: dict[str, str]) -> bool:
+        def create() -> bool:
             topic = {"num_partitions": partitions, "replication_factor": replicas, "configs": settings}
             try:
                 with suppress(errors.TopicAlreadyExistsError):  # another replica was first
-                    admin.create_topics({name: topic})
+                    self._admin.create_topics({name: topic})
+            except errors.InvalidReplicationFactorError:
+                return False
             except (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidTopicError) as error:
                 raise UserError(f"the broker won't create {name} ({error}). Create it with {settings}.") from None
-            admin.wait_for_topics([name])
+            self._admin.wait_for_topics([name])
+            return True
 
-        self._call(f"creating the topic {name}", create)
+        return self._call(f"creating the topic {name}", create)
+
+    def alter(self, name: str, settings: dict[str, str]) -> None:
+        resource, doing = ConfigResource(ConfigResourceType.TOPIC, name, settings), f"changing the settings of {name}"
+        results = self._call(doing, lambda: self._admin.alter_configs([resource], raise_on_unknown=False))
+        if (result := results["topic"][name]) != "OK":
+            raise UserError(f"{doing} failed: {result}")
 
     def check_may_create(self, names: list[str]) -> None:
-        if admin := self._admin:
-            shapes = {name: {"num_partitions": 1, "replication_factor": len(self.brokers()[:3])} for name in names}
-            self._call(f"creating {', '.join(names)}", lambda: admin.create_topics(shapes, validate_only=True))
+        shapes = {name: {"num_partitions": 1, "replication_factor": len(self.brokers()[:3])} for name in names}
+        self._call(f"creating {', '.join(names)}", lambda: self._admin.create_topics(shapes, validate_only=True))
 
     def check_may_join(self, group: str) -> None:
-        if admin := self._admin:
-            self.group_offsets(group)  # waits for a new cluster's coordinator
-            # Committing needs the same permission as joining. For no partition, it disturbs no member.
-            nowhere = {TopicPartition(f"{group}.model-log", 2**31 - 1): OffsetAndMetadata(0, "", -1)}
-            results = self._call(f"using the group {group}", lambda: admin.alter_group_offsets(group, nowhere))
-            if errors.GroupAuthorizationFailedError in results.values():
-                raise UserError(f"permission denied: READ on the group {group}. {ACL_HINT}.")
+        self.group_offsets(group)  # waits for a new cluster's coordinator
+        # Committing needs the same permission as joining. For no partition, it disturbs no member.
+        nowhere = {TopicPartition(f"{group}.model-log", 2**31 - 1): OffsetAndMetadata(0, "", -1)}
+        results = self._call(f"using the group {group}", lambda: self._admin.alter_group_offsets(group, nowhere))
+        if errors.GroupAuthorizationFailedError in results.values():
+            raise UserError(f"permission denied: READ on the group {group}. {ACL_HINT}.")
 
     def offsets(self, partitions: Iterable[Partition], position: Position) -> dict[Partition, int]:
         wanted = [TopicPartition(*partition) for partition in partitions]
@@ -147,8 +149,7 @@ class Cluster:
         return self._call("looking up offsets", look_up) if wanted else {}
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
-        if not (admin := self._admin):
-            return {}
+        admin = self._admin
 
         def look_up() -> Any:
             for _ in range(REQUEST_SECONDS * 5):
@@ -161,9 +162,8 @@ class Cluster:
         return {Partition(*partition): at.offset for partition, at in committed[group].items() if at.offset >= 0}
 
     def delete_before(self, offsets: Offsets) -> None:
-        if admin := self._admin:
-            before = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
-            self._call(f"trimming {', '.join(map(str, offsets))}", lambda: admin.delete_records(before))
+        before = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        self._call(f"trimming {', '.join(map(str, offsets))}", lambda: self._admin.delete_records(before))
 
     def close(self) -> None:
         for client in filter(None, (self._consumer, self._admin)):

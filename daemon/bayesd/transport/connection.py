@@ -12,12 +12,12 @@ from kafka import errors
 from bayesd.config.schema import Kafka, Tls
 from bayesd.errors import Unavailable, UserError
 from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS
-from bayesd.transport.embedded import API_VERSION
 
 # The clients log every retry, and at some levels payloads. What matters reaches the user as an exception.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
 
 CONNECT_SECONDS = 3
+EMBEDDED_API_VERSION = (2, 3)  # kafka-python can't negotiate with that broker
 # ApiVersions v0, which a broker answers before any login.
 HELLO = bytes.fromhex("0000000a 0012 0000 00000001 0000")
 TLS_RECORD_TYPES = (b"\x15", b"\x16")
@@ -48,7 +48,7 @@ def common_settings(kafka: Kafka) -> dict[str, Any]:
         "reconnect_backoff_max_ms": 1000,
     }
     if kafka.embedded:
-        settings["api_version"] = API_VERSION
+        settings["api_version"] = EMBEDDED_API_VERSION
     if kafka.tls:
         settings |= {"ssl_context": tls_context(kafka.tls), "ssl_check_hostname": kafka.tls.verify_hostname}
     if kafka.sasl:

@@ -1,4 +1,4 @@
-"""librdkafka's in-memory broker, for the demo and quick tests. All that is particular to it is here.
+"""librdkafka's in-memory broker, for the demo and quick tests.
 
 It has no admin API, keeps 5 MiB a partition, delivers aborted records, discards transactional offsets
 and writes markers with no checksum, so it shows the daemon at work and proves nothing about
@@ -7,9 +7,32 @@ exactly-once.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-API_VERSION = (2, 3)  # kafka-python can't negotiate with it
+from bayesd.transport.base import Offsets, Partition, Topic
+from bayesd.transport.cluster import KafkaCluster
+
 PARTITIONS = 4  # every topic appears with these on first use
+
+
+class EmbeddedCluster(KafkaCluster):
+    def _connect_admin(self, settings: dict[str, Any]) -> None:
+        return None
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        return {name: Topic(name, "", PARTITIONS, 1, None) for name in names}
+
+    def settings(self, name: str) -> dict[str, str]:
+        return {}
+
+    def check_may_join(self, group: str) -> None:
+        pass
+
+    def group_offsets(self, group: str) -> dict[Partition, int]:
+        return {}
+
+    def delete_before(self, offsets: Offsets) -> None:
+        pass
 
 
 @contextmanager

@@ -1,194 +1,302 @@
-"""One batch of the join. A change to an id's row teaches the new row and takes back the old one."""
+"""One batch of the join. A change to an id's row teaches the new row and takes back the old one.
 
-from collections import Counter
-from dataclasses import dataclass, field
+With a default label, an event that has none is counted as the default once it is as old as a label would be, and
+corrected if one still comes. So all classes are learned at the same pace. Quality and calibration wait until the
+event has settled: until nearly all labels of its age have come.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
+from msgspec import structs
 
-from bayesd.engine.engine import Engine
+from bayesd.config.schema import Labels
+from bayesd.engine.batch import Result
+from bayesd.engine.classes import ClassLimit
+from bayesd.engine.join.join import Join, Watermarks
 from bayesd.engine.join.records import (
+    LANES,
     EventBundle,
-    JoinRecord,
+    JoinEntry,
     LabelBundle,
     LabelState,
     Pending,
-    Stamp,
+    bundle_notes,
+    pack,
     unpack_label,
     unpack_pending,
 )
-from bayesd.engine.join.store import PLACES, JoinStore, StoredEvent
-from bayesd.engine.quality import Tested
-from bayesd.events.events import Events
+from bayesd.engine.join.store import IDS_AT_ONCE, PLACES, Bundle, JoinStore, StoredEvent
+from bayesd.engine.quality import Published, Tested
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import Reject
-from bayesd.model.coded import Coded
-from bayesd.model.delta import Delta
+from bayesd.model.arrays import Floats
+from bayesd.model.delays import Delays
+from bayesd.model.delta import Example
 from bayesd.model.model import Model
 
-CLOSED_AT_ONCE = 20_000
-LABEL_RESULTS = ("matched", "repeated", "corrected", "withdrawn", "unmatched")
-EVENT_RESULTS = ("reused_id", "expired", "defaulted", "evicted")
-
-
-@dataclass
-class Joined:
-    deltas: list[Delta] = field(default_factory=list)
-    notes: dict[JoinStore, list[LabelState]] = field(default_factory=dict)
-    rejects: list[Reject] = field(default_factory=list)
-    tested: list[Tested] = field(default_factory=list)
-    delays: list[float] = field(default_factory=list)
-    results: Counter[str] = field(default_factory=Counter)
-    learned: Counter[str] = field(default_factory=Counter)
+LABEL_OUTCOMES = ("matched", "repeated", "corrected", "withdrawn", "unmatched")
+EVENT_OUTCOMES = ("reused_id", "expired", "defaulted", "evicted")
+ENTRY_BYTES = 400  # what handling an entry costs beside its own size, such as a dead letter's headers
+SETTLED_SHARE = 0.98  # of labels
+LANE_LEVELS = (np.arange(LANES) + 0.5) / LANES
 
 
 class Matcher:
-    def __init__(self, engine: Engine, model: Model, generation: int) -> None:
-        assert engine.config.labels
-        self._settings = engine.config.labels
-        self._engine = engine
-        self._model = model
-        self._stamp = Stamp(generation, model.events)
-        self._has_room = engine.class_guard(model)
-        self._joined = Joined()
-        self._to_learn: list[tuple[str, Pending]] = []
-        self._to_undo: list[tuple[str, Pending]] = []
-        self._to_measure: list[tuple[str, dict[str, float]]] = []
+    def __init__(
+        self, settings: Labels, model: Model, events_learned: int, limit: ClassLimit, budget: float, result: Result
+    ) -> None:
+        self.to_learn: list[Example] = []
+        self.to_undo: list[Example] = []
+        self.settled: list[Example] = []
+        self.calibrates_at_once = not settings.default
+        self._settings, self._model, self._limit, self._result = settings, model, limit, result
+        self._events_learned = events_learned
+        self._budget = budget
+        self._notes: list[LabelState] = []
+        self._to_measure: list[Published] = []
+        self._delays: list[tuple[float, float]] = []
+        self._attached: list[tuple[float, bool]] = []
 
-    def read(self, store: JoinStore, offset: int, record: JoinRecord) -> None:
-        if isinstance(record, EventBundle):
-            store.add_bundle(offset, record)
-            self._read_events(store, offset, record)
-        elif isinstance(record, LabelBundle):
-            store.add_bundle(offset, record)
-            self._read_labels(store, offset, record)
-
-    def expire(self, store: JoinStore, watermark: float, max_entries: int) -> None:
-        """Closes the bundles whose window ended before `watermark`, then any over the size cap."""
-        due = closed = store.extent.closed
-        entries = store.extent.entries
-        for offset, arrived, size in store.oldest_bundles():
-            on_time = closed == due and arrived + self._settings.window < watermark
-            if entries <= max_entries and (not on_time or store.extent.entries - entries >= CLOSED_AT_ONCE):
-                break
-            closed, entries = offset + 1, entries - size
-            due = closed if on_time else due
-        for end in sorted({due, closed} - {store.extent.closed}):
-            self._close(store, end, on_time=end == due)
-
-    def finish(self) -> Joined:
-        joined, engine, model = self._joined, self._engine, self._model
+    def run(self, join: Join, entries: Sequence[JoinEntry]) -> None:
+        by_partition: dict[int, list[JoinEntry]] = {partition: [] for partition in join.stores}
+        for entry in entries:
+            by_partition[entry.partition].append(entry)
+        lane_delays, settling_age = self._ages()
+        # A model that rests on unsettled events alone is better calibrated on those than not at all.
+        held = [store.extent.events * join.partitions for store in join.stores.values() if not store.progress.settled]
+        self.calibrates_at_once |= bool(settling_age == np.inf and self._model.events < max(held, default=0))
+        for partition, store in join.stores.items():
+            self._read(store, by_partition[partition])
+            if not store.progress.deferred:  # a label that is only unread is never late
+                # The watermark can lag a backlog by seconds, in which days of labels are learned.
+                self._assume_defaults(store, max(join.watermarks.labels, store.extent.newest_label), lane_delays)
+                self._settle(store, join.watermarks.labels - settling_age if settling_age < np.inf else -np.inf)
+                self._expire(store, join.watermarks, -(-self._settings.max_pending // join.partitions))
+            self._result.join_records += ((partition, notes) for notes in bundle_notes(self._notes))
+            self._notes = []
+        join.has_more = self._budget <= 0
         if self._to_measure:
-            labels, published = map(list, zip(*self._to_measure))
-            joined.tested.append(Tested.from_published(published, labels, list(model.classes)))
-            engine.drift.see_outcomes(joined.tested[0])
-        if self._to_learn:
-            joined.learned.update(label for label, _ in self._to_learn)
-            joined.deltas += filter(None, [engine.process(model, self._events(self._to_learn), joined=True).delta])
-        if self._to_undo:
-            joined.deltas.append(engine.trainer.undo(model, self._events(self._to_undo)))
-        return joined
+            self._result.tested.append(Tested.from_published(self._to_measure, list(self._model.class_weights())))
+
+    def delays(self) -> Delays | None:
+        if not self._settings.default or not (self._delays or self._attached):
+            return None
+        events, labels = np.array(self._delays).reshape(-1, 2).T
+        return Delays.of(events, labels, self._settings.window, np.array(self._attached, float).reshape(-1, 2))
+
+    def _ages(self) -> tuple[Floats, float]:
+        """At what age each lane's events are counted as the default, and at what age events settle."""
+        delays, default = self._model.delays, self._settings.default
+        if not default or not delays:
+            return np.full(LANES, np.inf), np.inf
+        # Some of those counted will turn out not to be the default, so each lane waits that much longer.
+        held = self._model.class_weights()
+        others = 1 - held[default] / sum(held.values()) if default in held else 0.0
+        levels = LANE_LEVELS / (1 - min(others, 0.5) * (1 - LANE_LEVELS))
+        ages = delays.quantiles(np.append(np.minimum(levels, SETTLED_SHARE), SETTLED_SHARE))
+        return ages[:-1], ages[-1]
+
+    def _read(self, store: JoinStore, entries: list[JoinEntry]) -> None:
+        while store.progress.deferred and self._budget > 0 and (first := store.first_deferred()):
+            store.undefer(first[0])
+            self._read_labels(store, *first)
+        for _, offset, record in entries:
+            if isinstance(record, EventBundle):
+                store.add_bundles([(offset, record)])
+                self._read_events(store, offset, record)
+            elif isinstance(record, LabelBundle):
+                store.add_bundles([(offset, record)])
+                if store.progress.deferred:
+                    store.defer(offset * PLACES, record.labels)
+                else:
+                    self._read_labels(store, offset * PLACES, record.labels)
 
     def _read_events(self, store: JoinStore, offset: int, bundle: EventBundle) -> None:
-        reused = store.add_events(offset, bundle)
+        reused = store.add_events([(offset, bundle)])
         states = {}
         for event, early in store.awaited(offset):
             assert early.waiting
             states[event.id] = self._match(event, _own_state(event), unpack_label(early.waiting))
-        if reused:
-            ids = [event.id for event in reused]
+        for start in range(0, len(reused), IDS_AT_ONCE):
+            some = reused[start : start + IDS_AT_ONCE]
+            ids = [event.id for event in some]
             events, earlier = store.events(ids), store.labels(ids) | states
-            for event in reused:
+            for event in some:
                 old = events[event.id]
-                states[event.id] = earlier[event.id] = self._replace(old, earlier.get(old.id) or _own_state(old), event)
-                events[event.id] = event
-            store.replace_events(reused)
-        self._note(store, states)
+                state = states[event.id] = earlier[event.id] = self._replace(old, earlier.get(old.id), event)
+                events[event.id] = event._replace(pending=state.pending or event.pending)
+            store.replace_events(list(events.values()))
+        self._note(store, list(states.values()))
+        if default := self._settings.default:
+            copies = {event.id for event in reused}
+            labeled = (label for name, label in zip(bundle.ids, bundle.labels) if label and name not in copies)
+            self._attached += ((bundle.arrived, label != default) for label in labeled)
 
-    def _read_labels(self, store: JoinStore, offset: int, bundle: LabelBundle) -> None:
-        labels = list(map(unpack_label, bundle.labels))
+    def _read_labels(self, store: JoinStore, place: int, labels: list[bytes]) -> None:
+        """A small label can call up a large event, so what the budget leaves is put off to the next batch."""
+        while labels and (self._budget > 0 or not place):  # place 0 stands for nothing deferred
+            count = self._affordable(store)
+            self._match_labels(store, place, labels[:count])
+            place, labels = place + count, labels[count:]
+        if labels:
+            store.defer(place, labels)
+
+    def _match_labels(self, store: JoinStore, first_place: int, packed_labels: list[bytes]) -> None:
+        labels = list(map(unpack_label, packed_labels))
         ids = [late.id for late in labels]
         events, earlier, states = store.events(ids), store.labels(ids), {}
-        for position, (late, packed) in enumerate(zip(labels, bundle.labels)):
+        for place, (late, packed) in enumerate(zip(labels, packed_labels), first_place):
             state = earlier.get(late.id)
             if event := events.get(late.id):
                 state = self._match(event, state or _own_state(event), late)
             else:
                 if state:
-                    self._joined.results[_change(state.label, late.label)] += 1
-                state = LabelState(late.id, offset * PLACES + position, late.label, True, *self._stamp, packed)
+                    self._result.join_outcomes[_change(state.label, late.label)] += 1
+                self._budget -= len(packed)
+                state = LabelState(late.id, place, late.label, True, self._model.generation, 0, packed)
             states[late.id] = earlier[late.id] = state
-        self._note(store, states)
+        self._note(store, list(states.values()))
 
     def _match(self, event: StoredEvent, state: LabelState, late: LateLabel) -> LabelState:
-        if late.label and not self._has_room(late.label):
-            self._joined.rejects.append(self._engine.refusal(late.message))
+        if late.label and not self._limit.has_room(late.label):
+            self._result.rejects.append(self._limit.refusal(late.message))
             return state
-        first = not state.late and not state.label
-        self._joined.results["matched" if first and late.label else _change(state.label, late.label)] += 1
-        if late.label == state.label:
-            return state._replace(late=True)
-        self._undo(state, event)
-        if late.label:
-            pending = unpack_pending(event.pending)
-            self._to_learn.append((late.label, pending))
-            if first:
-                self._measure(late.label, pending)
-                self._joined.delays.append(max(late.arrived - pending.arrived, 0))
-        return LabelState(event.id, event.place, late.label, True, *self._stamp, None)
+        given = None if state.assumed else state.label
+        first = not state.late and not given
+        self._result.join_outcomes["matched" if first and late.label else _change(given, late.label)] += 1
+        label, pending = late.label or self._settings.default, self._open(event)
+        if first and late.label:
+            self._first_label(event.id, late.label, pending, late.arrived)
+        if label != state.label:
+            self._undo(state, pending)
+            state = self._learn(event, label, pending)
+        return state._replace(late=True, assumed=bool(label) and not late.label)
 
-    def _replace(self, old: StoredEvent, state: LabelState, new: StoredEvent) -> LabelState:
+    def _replace(self, old: StoredEvent, state: LabelState | None, new: StoredEvent) -> LabelState:
         """The newer event's features stand. The label stays, unless the event brings one that may replace it."""
-        self._joined.results["reused_id"] += 1
-        self._undo(state, old)
-        if new.label and not state.late:
-            return _own_state(new)
-        self._undo(_own_state(new), new)
-        if state.label:
-            self._to_learn.append((state.label, unpack_pending(new.pending)))
-        return LabelState(new.id, new.place, state.label, state.late, *self._stamp, None)
+        self._result.join_outcomes["reused_id"] += 1
+        state, before, sent = state or _own_state(old), self._open(old), self._open(new)
+        self._undo(state, before)
+        pending = sent
+        if sent.unchanged or (sent.published is None and before.published is not None):
+            features = sent.features | {name: before.features.get(name) for name in sent.unchanged}
+            prediction = before if sent.published is None else sent
+            pending = structs.replace(sent, features=features, published=prediction.published, label=prediction.label)
+        own = bool(new.label) and not state.late
+        if new.label and own and (state.assumed or not state.label) and new.label != self._settings.default:
+            self._delays.append((before.arrived, sent.arrived))
+        if own and not sent.unchanged:
+            state = _own_state(new)
+        else:
+            self._undo(_own_state(new), sent)
+            learned = self._learn(new, new.label if own else state.label, pending)
+            state = learned._replace(late=state.late, assumed=state.assumed and not own)
+        return state if pending is sent else state._replace(pending=pack(pending))
+
+    def _assume_defaults(self, store: JoinStore, now: float, delays: Floats) -> None:
+        while self._budget > 0 and delays[0] < np.inf:
+            if not (found := store.unlabeled((now - delays).tolist(), self._affordable(store))):
+                return
+            store.dequeue([place for place, event in found if not event])
+            self._note(store, [self._assume(event, self._open(event)) for _, event in found if event])
+
+    def _settle(self, store: JoinStore, cutoff: float) -> None:
+        while self._budget > 0 and cutoff > -np.inf:
+            due = self._oldest(store, store.progress.settled, cutoff, excess=0)
+            if not due:
+                return
+            self._settle_before(store, due[-1].offset + 1, assume=True)
+
+    def _expire(self, store: JoinStore, watermarks: Watermarks, max_entries: int) -> None:
+        """Closes the bundles whose window has ended, then any over the size cap."""
+        for on_time, cutoff in ((True, watermarks.inputs - self._settings.window), (False, -np.inf)):
+            while self._budget > 0 and (on_time or store.extent.entries > max_entries):
+                excess = 0 if on_time else store.extent.entries - max_entries
+                if not (due := self._oldest(store, store.progress.closed, cutoff, excess)):
+                    break
+                self._budget -= sum(bundle.bytes for bundle in due)
+                self._close(store, due[-1].offset + 1, on_time)
+
+    def _oldest(self, store: JoinStore, start: int, cutoff: float, excess: int) -> list[Bundle]:
+        """Those that arrived before `cutoff` or hold `excess` entries: as many as the budget allows, or else one."""
+        due: list[Bundle] = []
+        cost = 0
+        for limit in (1, IDS_AT_ONCE):
+            for bundle in store.bundles_from(due[-1].offset + 1 if due else start, limit):
+                cost += bundle.bytes + ENTRY_BYTES * bundle.size
+                if (bundle.arrived >= cutoff and excess <= 0) or (due and cost > self._budget):
+                    return due
+                due.append(bundle)
+                excess -= bundle.size
+        return due
+
+    def _settle_before(self, store: JoinStore, end: int, assume: bool) -> None:
+        states = []
+        for event, known in store.events_between(store.progress.settled, end):
+            state, pending = known or _own_state(event), self._open(event)
+            if assume and not state.label:
+                states.append(state := self._assume(event, pending)._replace(late=state.late))
+            if state.label:
+                self._measure(event.id, state.label, pending)
+                if state.generation == self._model.generation:
+                    self.settled.append(_example(state.label, pending, state.events))
+        self._note(store, states)
+        store.settle_before(end)
 
     def _close(self, store: JoinStore, end: int, on_time: bool) -> None:
-        # An evicted event's window is still open, so nothing says that the default is its label.
-        default = self._settings.default if on_time else None
-        unlabeled = store.unlabeled_before(end)
-        self._joined.results["defaulted" if default else "expired" if on_time else "evicted"] += len(unlabeled)
-        if default:
-            for packed, unmeasured in unlabeled:
-                pending = unpack_pending(packed)
-                self._to_learn.append((default, pending))
-                if unmeasured:
-                    self._measure(default, pending)
+        default = self._settings.default
+        outcome = "evicted" if not on_time else "defaulted" if default else "expired"
+        self._result.join_outcomes[outcome] += store.count_before(end, never_late=bool(default))
+        if default and end > store.progress.settled:
+            # An evicted event is cut off as young as its label would be, so it gets no default that isn't due.
+            self._settle_before(store, end, assume=on_time)
         cause = "within labels.window" if on_time else "before labels.max_pending was reached"
         for late in map(unpack_label, store.waiting_before(end)):
-            self._joined.results["unmatched"] += 1
-            self._joined.rejects.append(Reject(late.message, "unmatched_label", f"no event with this id came {cause}"))
+            self._budget -= ENTRY_BYTES
+            self._result.join_outcomes["unmatched"] += 1
+            self._result.rejects.append(Reject(late.message, "unmatched_label", f"no event with this id came {cause}"))
         store.close_before(end)
 
-    def _measure(self, label: str, pending: Pending) -> None:
+    def _affordable(self, store: JoinStore) -> int:
+        """How many events may be fetched at once."""
+        return int(np.clip(self._budget / (store.extent.largest + ENTRY_BYTES), 1, IDS_AT_ONCE))
+
+    def _open(self, event: StoredEvent) -> Pending:
+        self._budget -= len(event.pending) + ENTRY_BYTES
+        return unpack_pending(event.pending)
+
+    def _first_label(self, event_id: str, label: str, pending: Pending, arrived: float) -> None:
+        self._result.label_delays.append(max(arrived - pending.arrived, 0))
+        if not self._settings.default:
+            self._measure(event_id, label, pending)
+        elif label != self._settings.default:
+            self._delays.append((pending.arrived, arrived))
+
+    def _measure(self, event_id: str, label: str, pending: Pending) -> None:
         if pending.published is not None:
-            self._to_measure.append((label, pending.published))
+            self._to_measure.append(Published(event_id, label, pending.decided(), pending.published))
 
-    def _undo(self, state: LabelState, event: StoredEvent) -> None:
-        if state.label and state.generation == self._stamp.generation:  # else an import has replaced it
-            pending = unpack_pending(event.pending)
-            half_life = self._engine.config.model.half_life
-            if half_life and half_life.unit == "events":
-                pending.weight *= 0.5 ** (max(self._stamp.events - state.events, 0) / half_life.length)
-            self._to_undo.append((state.label, pending))
+    def _assume(self, event: StoredEvent, pending: Pending) -> LabelState:
+        return self._learn(event, self._settings.default, pending)._replace(assumed=True)
 
-    def _note(self, store: JoinStore, states: dict[str, LabelState]) -> None:
-        if states:
-            store.put_labels(states.values())
-            self._joined.notes.setdefault(store, []).extend(states.values())
+    def _learn(self, event: StoredEvent, label: str | None, pending: Pending) -> LabelState:
+        if label:
+            self._events_learned += 1
+            self.to_learn.append(_example(label, pending, self._events_learned))
+        return LabelState(event.id, event.place, label, False, self._model.generation, self._events_learned, None)
 
-    def _events(self, rows: list[tuple[str, Pending]]) -> Events:
-        labels = Coded.of([label for label, _ in rows])
-        features = {
-            name: feature.read([pending.features.get(name) for _, pending in rows], {})
-            for name, feature in self._engine.config.features.items()
-        }
-        weights, times = np.array([(pending.weight, pending.time) for _, pending in rows]).T
-        return Events(np.arange(len(rows)), np.empty(len(rows), object), labels, weights, times, features, {})
+    def _undo(self, state: LabelState, pending: Pending) -> None:
+        if state.label and state.generation == self._model.generation:  # else an import has replaced it
+            self.to_undo.append(_example(state.label, pending, state.events))
+
+    def _note(self, store: JoinStore, states: list[LabelState]) -> None:
+        store.put_labels(states)
+        self._notes += states
+
+
+def _example(label: str, pending: Pending, learned_at: int) -> Example:
+    return Example(label, pending.features, pending.weight, pending.time, learned_at)
 
 
 def _own_state(event: StoredEvent) -> LabelState:

@@ -1,9 +1,9 @@
 """What the join topic holds. One record bundles a batch's entries for one partition."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,14 +12,17 @@ import zstandard
 from msgspec import Struct
 
 from bayesd.config.schema import UNUSABLE_IN_PATH
+from bayesd.errors import UserError
 from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
+from bayesd.events.messages import Message
 from bayesd.model import codec
-from bayesd.model.arrays import Floats
 
 BUNDLE_ENTRIES = 4096
 BUNDLE_BYTES = 500_000
+LANE_BITS = 4
+LANES = 1 << LANE_BITS
 
 
 class Stamp(NamedTuple):
@@ -29,7 +32,7 @@ class Stamp(NamedTuple):
     events: int
 
 
-class Pending(Struct, array_like=True, gc=False):
+class Pending(Struct, array_like=True, omit_defaults=True, gc=False):
     """All that is kept of an event."""
 
     time: float
@@ -37,6 +40,11 @@ class Pending(Struct, array_like=True, gc=False):
     arrived: float
     features: dict[str, Any]
     published: dict[str, float] | None  # None if it came with a label
+    label: str | None = ""  # that was published; format 1 doesn't say
+    unchanged: Sequence[str] = ()  # features that a change event left out
+
+    def decided(self) -> str | None:
+        return next(iter(self.published or ()), None) if self.label == "" else self.label
 
 
 class LabelState(NamedTuple):
@@ -47,6 +55,8 @@ class LabelState(NamedTuple):
     generation: int
     events: int
     waiting: bytes | None  # the LateLabel, until its event comes
+    assumed: bool = False  # the default, for want of a label
+    pending: bytes | None = None  # in place of the event's own, which an earlier one of its id adds to
 
 
 class EventBundle(Struct, tag="events"):
@@ -55,11 +65,21 @@ class EventBundle(Struct, tag="events"):
     ids: list[str]
     labels: list[str | None]  # already learned
     pending: list[bytes]
+    arrivals: list[float] = []  # format 1 has only the bundle's
+    learned_at: list[int] = []  # the same, in its stamp
+
+    @property
+    def packed(self) -> list[bytes]:
+        return self.pending
 
 
 class LabelBundle(Struct, tag="labels"):
     arrived: float
     labels: list[bytes]
+
+    @property
+    def packed(self) -> list[bytes]:
+        return self.labels
 
 
 class Notes(Struct, tag="notes"):
@@ -70,9 +90,22 @@ class Notes(Struct, tag="notes"):
 
 JoinRecord = EventBundle | LabelBundle | Notes
 
+
+class JoinEntry(NamedTuple):
+    partition: int
+    offset: int
+    record: JoinRecord
+
+
 pack = msgspec.msgpack.Encoder().encode
 unpack_pending = msgspec.msgpack.Decoder(Pending).decode
 unpack_label = msgspec.msgpack.Decoder(LateLabel).decode
+unpack_labels = msgspec.msgpack.Decoder(list[bytes]).decode
+
+
+def lane(event_id: str) -> int:
+    """Which quantile of the label delays an event waits for, before it is counted as the default."""
+    return zlib.crc32(event_id.encode()) * 0x9E3779B1 >> 32 - LANE_BITS & LANES - 1
 
 
 def encode_record(record: JoinRecord) -> bytes:
@@ -86,27 +119,53 @@ def decode_record(data: bytes) -> JoinRecord:
     return record
 
 
+def decoded_size(data: bytes) -> int:
+    try:
+        return max(zstandard.frame_content_size(data[1:20]), len(data))
+    except zstandard.ZstdError:
+        return len(data)
+
+
+def read_entry(message: Message) -> JoinEntry:
+    try:
+        return JoinEntry(message.partition, message.offset, decode_record(message.value or b"\0"))
+    except codec.Damaged as error:
+        raise UserError(
+            f"{message.origin} is damaged, or bayesd didn't write it ({error}). "
+            f"To give up the pending events and go on, run: bayesd seek -c CONFIG {message.topic} latest"
+        ) from None
+
+
 def bundle_events(
-    events: Events, predictions: list[Predictions], arrived: Floats, stamp: Stamp, partitions: int
+    events: Events, predictions: list[Predictions], stamp: Stamp, partitions: int
 ) -> Iterator[tuple[int, EventBundle]]:
-    published = np.empty(len(events), object)
+    """`stamp` is of the model before these events."""
+    if not len(events):
+        return
+    published, decided = np.empty((2, len(events)), object)
     published[~events.labeled] = np.fromiter(chain.from_iterable(map(Predictions.listed, predictions)), object)
+    decided[~events.labeled] = np.fromiter(chain.from_iterable(each.labels.tolist() for each in predictions), object)
     features = map(_feature_map(tuple(events.features)), *(column.tolist() for column in events.features.values()))
-    rows = map(Pending, events.times.tolist(), events.weights.tolist(), arrived.tolist(), features, published.tolist())
-    pending = np.fromiter(map(pack, rows), object)
+    unchanged = map(events.unchanged.get, events.rows.tolist(), repeat(()))
+    numbers = events.times.tolist(), events.weights.tolist(), events.arrived.tolist()
+    rows = map(Pending, *numbers, features, published.tolist(), decided.tolist(), unchanged)
+    pending, learned_at = np.fromiter(map(pack, rows), object), stamp.events + events.labeled.cumsum()
     for partition, at in _split(events.ids.tolist(), map(len, pending), partitions):
-        ids, labels = events.ids[at].tolist(), events.labels[at].tolist()
-        yield partition, EventBundle(float(arrived[at].max()), stamp, ids, labels, pending[at].tolist())
+        columns = (each[at].tolist() for each in (events.ids, events.labels, pending, events.arrived, learned_at))
+        yield partition, EventBundle(float(events.arrived[at].max()), stamp, *columns)
 
 
 def bundle_labels(labels: list[LateLabel], partitions: int) -> Iterator[tuple[int, LabelBundle]]:
+    if not labels:
+        return
     packed = list(map(pack, labels))
     for partition, at in _split([label.id for label in labels], map(len, packed), partitions):
         yield partition, LabelBundle(max(labels[i].arrived for i in at), [packed[i] for i in at])
 
 
 def bundle_notes(states: list[LabelState]) -> Iterator[Notes]:
-    for _, at in _split([state.id for state in states], (len(state.waiting or b"") for state in states), 1):
+    sizes = (len(state.waiting or state.pending or b"") + len(state.label or "") for state in states)
+    for _, at in _split([state.id for state in states], sizes, 1) if states else ():
         yield Notes([states[i] for i in at])
 
 

@@ -56,7 +56,7 @@ class TermCounts(Terms):
             limit=self.max_terms,
             spell=lambda at: [terms[i] for i in first.take(at)],
             amounts=np.fromiter(chain.from_iterable(map(dict.values, events)), np.float64, len(terms)),
-            once=self.distribution == "bernoulli",
+            counting=self.counting(settings, "terms"),
         )
         return Observed({"terms": bag})
 

@@ -1,14 +1,15 @@
 """Scoring for features that hold many terms in each event."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from bayesd.model.arrays import TINY, Flags, Floats, Ints, sum_by
+from bayesd.model.counts import Counting
 from bayesd.model.features.base import Credits, Evidence, Feature, Learned, Observed
-from bayesd.model.observations import Bag
+from bayesd.model.observations import Bag, capped
 from bayesd.model.settings import ModelSettings
 
 PSEUDO_COUNT = 1.5  # over the square root of the number of classes
@@ -56,6 +57,11 @@ class Terms(Feature):
     def is_plain(self, settings: ModelSettings) -> bool:
         return not settings.weighted or self.distribution != "multinomial"
 
+    def counting(self, settings: ModelSettings, table: str) -> Counting:
+        if self.is_plain(settings):
+            return "presence" if self.distribution == "bernoulli" else "occurrences"
+        return "capped" if table == self.tables(settings)[0] else "presence"
+
     def sources(self, settings: ModelSettings) -> dict[str, float]:
         if self.is_plain(settings):
             return {self.distribution: 1.0}
@@ -93,6 +99,8 @@ class Terms(Feature):
 
     def _score_by_lift(self, observed: Observed, learned: Learned, table: str, first_column: int) -> TableScore:
         bag, counts, seen = _look_up(observed, learned, table)
+        if bag.amounts is not None:
+            bag = replace(bag, amounts=capped(bag.rows, bag.amounts))
         logs = np.log(learned.lift(table, counts, PSEUDO_COUNT / np.sqrt(learned.width)))
         # The second column lets the model count on a few strong terms more, or less, than on many weak ones.
         by_key = {first_column: logs, first_column + 1: logs * logs.std(axis=0)}

@@ -11,7 +11,7 @@ from bayesd.model.features.terms import TableScore, Terms
 from bayesd.model.observations import Bag, Speller
 from bayesd.model.settings import ModelSettings
 from bayesd.model.tokens import Texts, Tokens, word_sized
-from bayesd.model.values import Misfits, read_names
+from bayesd.model.values import Misfits, read_texts
 
 PHRASES = ["words", "word pairs", "word triples"]
 CHARACTERS = "characters"
@@ -39,7 +39,7 @@ class Text(Terms):
         return [*phrases, CHARACTERS] if characters else phrases
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
-        return read_names(values, misfits)
+        return read_texts(values, misfits)
 
     def observe(self, column: Column, settings: ModelSettings) -> Observed:
         present = column != None  # noqa: E711
@@ -48,8 +48,8 @@ class Text(Terms):
         for length, table in enumerate(self.tables(settings), 1):
             tokens = observed.tokens[table] = texts.characters() if table == CHARACTERS else texts.phrases(length)
             keys, ids = factorize(tokens.keys)
-            once = self.distribution == "bernoulli" or (table != "words" and not self.is_plain(settings))
-            bag = observed.tables[table] = Bag(keys, ids, tokens.rows, present, self.max_terms, once=once)
+            counting = self.counting(settings, table)
+            bag = observed.tables[table] = Bag(keys, ids, tokens.rows, present, self.max_terms, counting=counting)
             if table == "words":  # the only terms stored as text
                 bag.spell = _speller(texts, tokens, bag)
         return observed

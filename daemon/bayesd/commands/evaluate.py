@@ -1,0 +1,123 @@
+"""`bayesd evaluate`."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from bayesd import storage
+from bayesd.commands.files import absence_warnings, show_rejects, show_warnings
+from bayesd.commands.io import print_json, write_output
+from bayesd.config.schema import Config
+from bayesd.engine.decision import unknown_classes
+from bayesd.engine.decoders import LineDecoder
+from bayesd.errors import UserError
+from bayesd.events.files import EventFile, take_lines
+from bayesd.events.messages import Reject
+from bayesd.events.spool import Spool
+from bayesd.reports.backtest import Backtest, Options
+from bayesd.reports.doubts import gives_away, is_sorted, leak_warning
+from bayesd.reports.inspection import inspect_model, near_twins
+from bayesd.reports.terminal import show_backtest
+
+REJECTS_SHOWN = 10
+LINES_SURVEYED = 20_000
+SORTED = "the file is sorted by label, which would flatter the model, so it was shuffled for these figures"
+
+
+def evaluate_file(
+    config: Config, path: str, encoding: str, options: Options, as_json: bool, html: Path | None, save: Path | None
+) -> None:
+    for output in filter(None, (html, save)):
+        if not output.parent.is_dir():
+            raise UserError(f"can't write {output}: there is no such folder")
+    file = EventFile(path, config.fields.label, [*config.paths(), *filter(None, [options.by])], encoding)
+    with closing(Spool(file.name, file)) as spool:
+        shuffle, warnings = _survey(config, spool)
+        order = np.random.default_rng(0).permutation(len(spool)).tolist() if shuffle else range(len(spool))
+        backtest = _run(config, options, spool, order)
+    _check_tested(config, backtest, file.name)
+    warnings += _doubts(config, backtest)
+    show_warnings(warnings)
+    figures, model = backtest.figures() | {"warnings": warnings}, backtest.run.model
+    if as_json:
+        print_json(figures)
+    else:
+        show_backtest(Console(), figures)
+    if save:
+        model.time = model.time or time.time()  # no event had a time
+        write_output(save, storage.encode_model(model, config))
+    if html:
+        from bayesd.reports.html import render_report
+
+        inspection = inspect_model(model, backtest.run.engine.scorer)
+        write_output(html, render_report(config.name, inspection, figures).encode())
+
+
+def _survey(config: Config, spool: Spool) -> tuple[bool, list[str]]:
+    """From lines spread over the file: whether to shuffle it, and warnings."""
+    lines, decoder = spool.read(range(0, len(spool), len(spool) // LINES_SURVEYED + 1)), LineDecoder(config)
+    labels: list[str] = []
+    columns: dict[str, list[object]] = {name: [] for name, each in config.features.items() if each.kind != "time"}
+    has_late_labels = False
+    while some := take_lines(lines, LINES_SURVEYED):
+        batch = decoder.decode(some, time.time())
+        has_late_labels |= bool(batch.labels)
+        if len(events := batch.events.take(batch.events.labeled.nonzero()[0])):
+            labels += events.labels.tolist()
+            for name, column in columns.items():
+                column += (hash(each) if isinstance(each, str) else each for each in events.features[name].tolist())
+    paths, shuffle = config.feature_paths(), not has_late_labels and is_sorted(labels)
+    leaks = [
+        name for name, column in columns.items() if gives_away(column, labels, config.features[name].kind == "number")
+    ]
+    return shuffle, [SORTED] * shuffle + [leak_warning(paths[name]) for name in leaks]
+
+
+def _run(config: Config, options: Options, spool: Spool, order: Sequence[int]) -> Backtest:
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        task = progress.add_task("Evaluating", total=len(spool))
+
+        def on_step(lines: int, rejects: list[Reject]) -> None:
+            show_rejects(rejects[: max(REJECTS_SHOWN - backtest.rejected + len(rejects), 0)])
+            progress.advance(task, lines)
+
+        backtest = Backtest(config, time.time(), options, on_step)
+        if options.holdout:
+            learned = len(order) - max(round(len(order) * options.holdout), 1)
+            backtest.read(spool.read(order[:learned]), scored=False)
+            backtest.score_frozen(spool.read(order[learned:]))
+        else:
+            backtest.read(spool.read(order))
+            backtest.finish()
+    return backtest
+
+
+def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
+    if not backtest.scorecard and backtest.rejected:
+        raise UserError(f"{name} has nothing to test on: {backtest.rejected} lines were rejected, as shown above")
+    if not backtest.scorecard:
+        raise UserError(f"{name} has no valid event with the label field {config.fields.label!r}")
+    if not backtest.run.model.tables():
+        paths = ", ".join(map(repr, config.feature_paths().values()))
+        raise UserError(f"no labeled event in {name} has any of the features: {paths}")
+
+
+def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
+    model, absent = backtest.run.model, backtest.absent or set()
+    yield from (warning.replace("output.include", "--by") for warning in absence_warnings(config, absent))
+    held = {slot[0] for slot in model.tables()}
+    if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:
+        yield f"no labeled event has {', '.join(map(repr, unlearned))}"
+    for where, first, second in islice(near_twins(model), REJECTS_SHOWN):
+        yield f"{first!r} and {second!r} are learned as two values of {where}"
+    if warning := unknown_classes(config.decision, model.classes):
+        yield warning
+    if backtest.delayed and not backtest.delayed.scorecard:
+        yield "--delay is longer than the file, so no delayed label came"

@@ -1,0 +1,47 @@
+"""What the engine is given, and what it gives back. Drivers only fetch the one and deliver the other."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bayesd.engine.calibrator import Run
+from bayesd.engine.join.records import JoinEntry, JoinRecord
+from bayesd.engine.quality import Tested
+from bayesd.events.encode import Predictions
+from bayesd.events.events import Events
+from bayesd.events.labels import LateLabel
+from bayesd.events.messages import MessageList, Messages, Reject
+from bayesd.model.delta import Delta
+from bayesd.model.scorer import Scores
+
+
+@dataclass
+class Batch:
+    messages: Messages = field(default_factory=lambda: MessageList([]))  # those that `events` came from
+    events: Events = field(default_factory=Events.empty)
+    labels: list[LateLabel] = field(default_factory=list)
+    join_entries: list[JoinEntry] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    tombstones: int = 0
+
+
+class Scored(NamedTuple):
+    events: Events
+    scores: Scores
+    events_learned: int  # by the model that scored them
+
+
+@dataclass
+class Result:
+    run: Run
+    # To be committed together.
+    predictions: list[Predictions] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    join_records: list[tuple[int, JoinRecord]] = field(default_factory=list)  # by partition
+    deltas: list[Delta] = field(default_factory=list)
+    # For the monitors, once that is done.
+    scored: list[Scored] = field(default_factory=list)
+    tested: list[Tested] = field(default_factory=list)
+    learned: Counter[str] = field(default_factory=Counter)
+    join_outcomes: Counter[str] = field(default_factory=Counter)
+    label_delays: list[float] = field(default_factory=list)

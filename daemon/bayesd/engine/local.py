@@ -1,0 +1,57 @@
+"""Drives the engine with no Kafka: the model is in memory, and the join's records come straight back."""
+
+import math
+
+from bayesd.config.schema import Config
+from bayesd.engine.batch import Batch, Result
+from bayesd.engine.calibrator import Run
+from bayesd.engine.engine import Engine
+from bayesd.engine.join.join import Join, Watermarks
+from bayesd.engine.join.records import JoinEntry, Notes
+from bayesd.model.model import Model
+
+JOIN_BUDGET = 8 << 20
+
+
+class LocalRun:
+    """The model's version is the number of events that it has learned."""
+
+    def __init__(self, config: Config, model: Model | None = None) -> None:
+        self.engine = Engine(config)
+        self.model = model or Model()
+        self.model.version = self.model.events
+        self.engine.scorer.check(self.model)
+        self._run = Run()
+        self._join = Join(config.labels, partitions=1, owned=[0]) if config.labels else None
+        self._offset = 0
+
+    def feed(self, batch: Batch) -> list[Result]:
+        return self._settle(batch, float(batch.events.arrived.max(initial=-math.inf)))
+
+    def finish(self, batch: Batch) -> list[Result]:
+        """The end of the input closes every window."""
+        return self._settle(batch, math.inf)
+
+    def _settle(self, batch: Batch, clock: float) -> list[Result]:
+        results = [self._commit(batch)]
+        if join := self._join:
+            clock = max(clock, join.watermarks.inputs)
+            join.watermarks = Watermarks(clock, clock)
+            records = [record for _, record in results[0].join_records if not isinstance(record, Notes)]
+            entries = [JoinEntry(0, offset, record) for offset, record in enumerate(records, self._offset)]
+            self._offset += len(entries)
+            results.append(self._commit(Batch(join_entries=entries)))
+            while join.has_more:
+                results.append(self._commit(Batch()))
+        return results
+
+    def _commit(self, batch: Batch) -> Result:
+        result = self.engine.process(self.model, batch, self._run, self._join, JOIN_BUDGET)
+        version = self.model.events + sum(delta.events for delta in result.deltas)
+        self.model.advance(result.deltas, version)
+        for predictions in result.predictions:
+            predictions.version = version
+        self._run = result.run
+        if self._join:
+            self._join.commit({0: self._offset})
+        return result

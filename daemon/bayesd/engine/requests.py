@@ -1,0 +1,29 @@
+"""Predictions for events that are handed in directly, over HTTP or from Python. Nothing is learned from them."""
+
+from collections.abc import Sequence
+
+from bayesd.config.schema import Config
+from bayesd.engine.predictor import Predictor
+from bayesd.events.decode import EventDecoder
+from bayesd.events.encode import encode_predictions
+from bayesd.events.fields import HEADER
+from bayesd.events.messages import Message, MessageList, Reject
+from bayesd.model.model import Model
+
+
+class Answerer:
+    """Any thread may use it."""
+
+    def __init__(self, config: Config, predictor: Predictor) -> None:
+        self._decoder, self._predictor = EventDecoder(config), predictor
+        self.header_names = [path.removeprefix(HEADER) for path in config.paths() if path.startswith(HEADER)]
+
+    def answer(self, model: Model, messages: Sequence[Message], now: float) -> list[bytes | Reject]:
+        """For each message, whose offset is its position, the JSON that Kafka would get or why it would get none."""
+        events, rejects, _ = self._decoder.decode(MessageList(messages), now)
+        answers: dict[int, bytes | Reject] = {reject.message.offset: reject for reject in rejects}
+        for predictions in self._predictor.predict(model, events):
+            answers.update(zip(predictions.events.rows.tolist(), encode_predictions(predictions)))
+        return [
+            answers.get(row) or Reject(each, "missing_field", "it holds no event") for row, each in enumerate(messages)
+        ]

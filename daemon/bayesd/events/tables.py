@@ -1,0 +1,138 @@
+"""The rows of a CSV or TSV file, as spreadsheets and databases write them."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from bayesd.errors import UserError
+
+SEPARATORS = ",;\t|"
+WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
+SPREADSHEET_WORDS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false", "NaN": "", "#N/A": ""}
+
+
+class Table:
+    def __init__(self, name: str, label: str, fields: Iterable[str], longest_cell: int) -> None:
+        self._name, self._label = name, label
+        self._fields = {_loosely(field): field for field in (label, *fields)}
+        self._names: list[str] = []
+        self._labels: set[str] = set()
+        csv.field_size_limit(longest_cell)
+
+    def rows(self, head: list[str], rest: Iterator[str]) -> Iterator[tuple[int, dict[str, str | None]]]:
+        """Each with the number of its last line."""
+        separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
+        matches, width = self._most_fields(head, separator), _layout(head, separator)[1]
+        records = self._records(chain(head, rest), separator)
+        # Titles may come first. The header is the row that names the most fields, or else the first full one.
+        full = (
+            (line, row)
+            for line, row in records
+            if self._fields_in(row) == matches and (matches or sum(map(bool, row)) >= min(width, 2))
+        )
+        line, header = next(full, (0, []))
+        if not matches:
+            self._check_is_header(header, line, _split(head[line:], separator), separator)
+        names = self._names = self.names(header, line)
+        if self._label in names:
+            at = names.index(self._label)
+            self._labels = {row[at].strip() for row in _split(head[line:], separator) if len(row) == len(names)}
+        for line, row in records:
+            if any(row[len(names) :]) or (any(row) and any(names[len(row) :])):
+                cells = f"{len(row)} cells, but the header has {len(names)}"
+                raise UserError(f"{self._name}, line {line}: {cells}. Fix its quotes, or remove it.")
+            if any(row) and row != header:
+                yield line, {name: _plain(cell, separator) or None for name, cell in zip(names, row) if name}
+
+    def names(self, header: list[str], line: int) -> list[str]:
+        names = [self._fields.get(_loosely(name), name) for name in header]
+        if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+            raise UserError(f"{self._name}, line {line}: two columns are named {repeated[0]!r}")
+        return names
+
+    def _check_is_header(self, header: list[str], line: int, below: list[list[str]], separator: str) -> None:
+        """Of a row that names none of the fields."""
+        recurs = any(
+            cell and row[at : at + 1] == [cell] for row in below if row != header for at, cell in enumerate(header)
+        )
+        if recurs or any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in header):
+            example = ("<TAB>" if separator == "\t" else separator).join(["label", "text"])
+            raise UserError(
+                f"{self._name} seems to have no header: its first row (line {line}) looks like data. "
+                f"Put a line with the columns' names above it, such as: {example}"
+            )
+        if len(self._fields) > 1:
+            raise UserError(f"{self._name} has no header that names any of: {', '.join(self._fields.values())}")
+
+    def _records(self, lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+        again: deque[str] = deque()
+        taken: list[str] = []
+
+        def source() -> Iterator[str]:
+            while line := again.popleft() if again else next(lines, ""):
+                taken.append(line)
+                yield line
+
+        count, reader = 0, None
+        while True:
+            reader = reader or csv.reader(source(), delimiter=separator, skipinitialspace=True, strict=True)
+            taken.clear()
+            try:
+                row, problem = next(reader, None), None
+            except csv.Error as error:
+                row, problem = [], str(error)
+            if row is None:
+                return
+            if len(taken) > 1 and not problem and self._are_rows(taken, separator):
+                problem = f"a quote takes in the rows down to line {count + len(taken)}"
+            if problem:
+                # Many programs write TSV with no quoting, so there a stray quote is text.
+                if separator != "\t" or (self._names and taken[0].count("\t") + 1 != len(self._names)):
+                    raise UserError(f"{self._name}, line {count + 1}: not valid CSV ({problem}). Check its quotes.")
+                again.extendleft(taken[:0:-1])
+                row, reader, taken[1:] = taken[0].split("\t"), None, []
+            count += len(taken)
+            yield count, [cell.strip() for cell in row]
+
+    def _are_rows(self, lines: list[str], separator: str) -> bool:
+        """Whether the lines of one quoted cell read as rows of their own."""
+
+        def is_row(line: str) -> bool:
+            cells = line.split(separator)
+            if len(cells) != len(self._names) or separator == "\t":
+                return len(cells) == len(self._names)
+            return bool(self._labels) and cells[self._names.index(self._label)].strip(' "\r\n') in self._labels
+
+        others = [is_row(line) for line in lines[1:] if line.strip()]
+        return is_row(lines[0]) and 2 * sum(others) >= len(others)
+
+    def _fields_in(self, row: list[str]) -> int:
+        return len(self._fields.keys() & {_loosely(cell.strip()) for cell in row})
+
+    def _most_fields(self, head: list[str], separator: str) -> int:
+        return max(map(self._fields_in, _split(head, separator)))
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+
+
+def _layout(head: list[str], separator: str) -> tuple[int, int]:
+    """How many rows have the usual number of cells, and that number. csv.Sniffer fails on a title row."""
+    widths = Counter(len(row) for row in _split(head, separator) if row)
+    return max(((rows, width) for width, rows in widths.items() if width > 1 and rows >= widths[1]), default=(0, 1))
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.casefold())
+
+
+def _plain(cell: str, separator: str) -> str:
+    """Undoes a spreadsheet's spelling, so that the value is the one that the live event will have."""
+    if separator == ";" and DECIMAL_COMMA.fullmatch(cell):
+        cell = cell.replace(",", ".")
+    whole = cell.endswith("0") and WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else SPREADSHEET_WORDS.get(cell, cell)

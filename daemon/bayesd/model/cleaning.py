@@ -1,0 +1,63 @@
+"""Text as people write it, to the plain spelling that is learned."""
+
+import re
+import unicodedata
+
+from lxml import etree
+
+HTML = re.compile(r"<(?:!doctype|html|head|body|div|p|br|a|b|i|span|table|td|img|font|h[1-6]|li|strong)[\s/>]", re.I)
+UNSEEN_TAGS = {"script", "style", "template"}
+INLINE_TAGS = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "sub", "sup", "mark", "wbr"}
+HOST = re.compile(r"://(?:[^/\s@]{1,100}@)?(?:www\.)?([\w.-]{1,253})")
+INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef]"
+    # Joiners belong to Arabic and Indic words and to emoji, and tag characters to a flag.
+    "|(?<![\u0600-\u0dff\u1000-\u109f\u1780-\u17ff\u2190-\u2bff\ufe0f\U0001f000-\U0001faff])[\u200c\u200d]+"
+    "|(?<![\U0001f3f4\U000e0020-\U000e007e])[\U000e0000-\U000e007f]+"
+)
+ARABIC_MARKS = "\u0640\u0670" + "".join(map(chr, range(0x064B, 0x0660)))  # tatweel and vowels
+VARIANTS = str.maketrans("ıیىکأإآٱۀە٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹", "iييكااااهه01234567890123456789", ARABIC_MARKS)
+HAS_VARIANT = re.compile("[ı\u0307\u0600-\u06ff]")
+
+
+def fold(text: str) -> str:
+    """ASCII is left for the tokeniser to put in lower case. Models of format 1 learned just this."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def clean(text: str) -> str:
+    if "<" in text and HTML.search(text):
+        text = etree.fromstring(text.encode(), etree.HTMLParser(target=_Visible(), encoding="utf-8"))  # type: ignore[arg-type, assignment]
+    if not text.isascii():
+        text = fold(INVISIBLE.sub("", text))
+        if HAS_VARIANT.search(text):
+            text = text.replace("i\u0307", "i").translate(VARIANTS)
+    if "://" in text:  # each host is one more word
+        text = " ".join([text, *(re.sub(r"[.-]", "_", host.rstrip(".")) for host in HOST.findall(text))])
+    return text
+
+
+class _Visible:
+    """Gathers what a reader of some HTML sees, and then where its links lead."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._links: list[str] = []
+        self._hidden = 0
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._hidden += tag in UNSEEN_TAGS
+        self._parts.append(("" if tag in INLINE_TAGS else " ") + attributes.get("alt", ""))
+        if tag == "a":
+            self._links.append(attributes.get("href", ""))
+
+    def end(self, tag: str) -> None:
+        self._hidden -= tag in UNSEEN_TAGS
+        self._parts.append("" if tag in INLINE_TAGS else " ")
+
+    def data(self, text: str) -> None:
+        if not self._hidden:
+            self._parts.append(text)
+
+    def close(self) -> str:
+        return " ".join(["".join(self._parts), *self._links])

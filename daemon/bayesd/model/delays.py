@@ -1,0 +1,79 @@
+"""How long labels take to come. Default labels are made to take as long, so that neither class gets ahead."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from bayesd.model.arrays import Floats, sum_by
+
+DROPPED_BITS = 46  # of a float's 52: delays are rounded up by at most 1/64
+LEAST_EXPOSURE = 0.1  # of the stream's age; a delay that has only just become visible would count without bound
+NEGLIGIBLE = 1e-6
+GRID_POINTS = 160
+SPREADS = np.geomspace(0.03, 2, 12)  # of the logarithm of a delay
+
+
+class Delays(Struct, dict=True):
+    """A histogram that merges, and that fades by half in each window so that it follows a change."""
+
+    seconds: Floats  # in order
+    counts: Floats
+    since: float  # when the oldest labeled event arrived
+    until: float  # when the newest label did
+    window: float
+    attached: Floats  # events that came with their label: with the default, and with another
+
+    @classmethod
+    def of(cls, events: Floats, labels: Floats, window: float, attached: Floats) -> Self:
+        """From the arrival times of events and of their labels. `attached` is [arrival, is not the default]."""
+        rounded = (np.maximum(labels - events, 0).view(np.int64) >> DROPPED_BITS) + 1 << DROPPED_BITS
+        seconds, counts = np.unique(rounded.view(np.float64), return_counts=True)
+        times = np.concatenate([events, labels, attached[:, 0]])
+        by_kind = np.bincount(attached[:, 1].astype(np.int64), minlength=2).astype(np.float64)
+        return cls(seconds, counts.astype(np.float64), float(times.min()), float(times.max()), window, by_kind)
+
+    def then(self, later: "Delays") -> "Delays":
+        until = max(self.until, later.until)
+        own, other = (0.5 ** ((until - each.until) / later.window) for each in (self, later))
+        seconds, places = np.unique(np.append(self.seconds, later.seconds), return_inverse=True)
+        counts = sum_by(places, np.append(self.counts * own, later.counts * other), len(seconds))
+        kept = counts > NEGLIGIBLE * counts.sum()
+        attached = self.attached * own + later.attached * other
+        return Delays(seconds[kept], counts[kept], min(self.since, later.since), until, later.window, attached)
+
+    @property
+    def age(self) -> float:
+        return self.until - self.since
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """Infinite where the stream is too young to have shown them."""
+        seconds, reached = self._distribution
+        return seconds.take(reached.searchsorted(levels))
+
+    @cached_property
+    def _distribution(self) -> tuple[Floats, Floats]:
+        # A young stream has had less time to show its long delays than its short ones.
+        exposure = np.maximum(self._exposure(np.append(0, self.seconds)), LEAST_EXPOSURE * self._exposure(np.zeros(1)))
+        # Where both classes come attached, they are in step already. Where only one does, it has no delay.
+        defaults, others = self.attached
+        reached = (np.append(others * (defaults < 1), self.counts) / exposure).cumsum()
+        shares = reached / max(reached[-1], NEGLIGIBLE) * (1 - self._unseen_share())
+        return np.concatenate([[0], self.seconds, [np.inf]]), np.append(shares, 1)
+
+    def _exposure(self, seconds: Floats) -> Floats:
+        """How much of the stream, after fading, is old enough to have shown a delay."""
+        return -np.expm1(-np.log(2) * (np.maximum(self.age - seconds, 0) + NEGLIGIBLE) / self.window)
+
+    def _unseen_share(self) -> float:
+        """Of delays longer than the stream is old, as log-normal curves that fit the shorter ones would have it."""
+        if not len(self.seconds) or not 0 < self.age < self.window:
+            return 0.0
+        grid = np.linspace(np.log(self.age / 1000), np.log(self.window), GRID_POINTS)
+        counts = sum_by(np.maximum(grid.searchsorted(np.log(self.seconds)) - 1, 0), self.counts, GRID_POINTS)
+        logs = -0.5 * ((grid - grid[:, None]) / SPREADS[:, None, None]).reshape(-1, GRID_POINTS) ** 2
+        densities = np.exp(logs)
+        fits = logs @ counts - counts.sum() * np.log(densities @ self._exposure(np.exp(grid)))
+        beliefs = np.exp(fits - fits.max())
+        return float(beliefs @ (densities @ (grid > np.log(self.age)) / densities.sum(axis=1)) / beliefs.sum())

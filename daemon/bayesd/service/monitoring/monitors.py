@@ -1,0 +1,32 @@
+from collections.abc import Callable, Mapping
+
+from bayesd.clock import Clock
+from bayesd.config.schema import Config
+from bayesd.engine.batch import Batch, Result
+from bayesd.engine.drift import DriftMonitor
+from bayesd.modellog.ledger import Ledger
+from bayesd.service.monitoring.metrics import Metrics
+from bayesd.service.monitoring.notices import Notices
+from bayesd.service.monitoring.status import Status
+
+
+class Monitors:
+    """They see a batch only once it is committed, so an aborted one leaves no trace."""
+
+    def __init__(
+        self, config: Config, status: Status, clock: Clock, ledger: Callable[[], Ledger], pending: Callable[[], int]
+    ) -> None:
+        self._ledger = ledger
+        self._drift = DriftMonitor(config.features)
+        self._notices = Notices(clock)
+        self.metrics = Metrics(config, status, clock, self._drift, ledger, pending)
+
+    def see_commit(self, batch: Batch, result: Result, seconds: float) -> None:
+        self._drift.see(result)
+        self.metrics.count(batch, result, seconds)
+        self._notices.see_rejects(result.rejects)
+        self._notices.see_fields(batch.events)
+
+    def review(self, config: Config, lags: Mapping[str, int], log_lag: int, partitions: int) -> None:
+        self.metrics.report_lag(lags, log_lag, partitions)
+        self._notices.review(config, self._drift, self._ledger().model)

@@ -1,0 +1,12 @@
+"""The sd_notify protocol. Outside systemd these do nothing."""
+
+import os
+import re
+import socket
+from contextlib import suppress
+
+
+def notify(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(message.encode(), socket.MSG_DONTWAIT, re.sub("^@", "\0", address))

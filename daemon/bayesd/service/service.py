@@ -1,0 +1,102 @@
+"""What a replica keeps from one connection to the next, and the one way to recover from a failure."""
+
+import gc
+import logging
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from bayesd.clock import Clock
+from bayesd.config.schema import Config, Kafka
+from bayesd.engine.decoders import TopicDecoder
+from bayesd.engine.engine import Engine
+from bayesd.engine.requests import Answerer
+from bayesd.errors import Unavailable
+from bayesd.events.documents import Unframe
+from bayesd.model.model import Model
+from bayesd.modellog.log import ModelLog
+from bayesd.service.joining import Joining
+from bayesd.service.monitoring.monitors import Monitors
+from bayesd.service.monitoring.status import Status
+from bayesd.service.pacing import Pacer
+from bayesd.service.replica import Replica
+from bayesd.service.session.cursors import TrainingBacklog
+from bayesd.service.session.session import Session
+from bayesd.transport.base import Cluster
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+REPEAT_WARNING_SECONDS = 30
+
+
+def registry_for(config: Config) -> Unframe | None:
+    if not config.schema_registry:
+        return None
+    from bayesd.events.registry import Registry
+
+    return Registry(config.schema_registry).unframe
+
+
+class Service:
+    def __init__(self, config: Config, connect: Callable[[Kafka], Cluster], status: Status, clock: Clock) -> None:
+        self._connect, self._status, self._clock = connect, status, clock
+        self._transactional_id = f"{config.name}.{uuid.uuid4()}"
+        self._unframe = registry_for(config)
+        self._log = ModelLog(config.plan().model_log, clock, status.keep_going)
+        self._joining = Joining(config, clock)
+        self._training = TrainingBacklog(config.plan().training)
+        self._pacer = Pacer(config.kafka.session_timeout)
+        self._monitors = Monitors(config, status, clock, lambda: self._log.ledger, self._joining.pending)
+        self.metrics = self._monitors.metrics
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        self._engine = Engine(config)
+        self._answerer = Answerer(config, self._engine.predictor)
+
+    def serving(self) -> tuple[Answerer, Model] | None:
+        """For any thread. None until the model is loaded and the training backlog is learned."""
+        return (self._answerer, self._log.ledger.model) if self._training.is_learned else None
+
+    def run(self, between_steps: Callable[[], None] = lambda: None) -> None:
+        """Until `Stopping` or a `UserError`. After any other failure it resumes from the model log with new clients."""
+        pause, warned, warned_at, clock = FIRST_PAUSE, "", 0.0, self._clock
+        while True:
+            began = clock.monotonic()
+            try:
+                with ExitStack() as clients:
+                    self._run_session(clients, between_steps)
+            except Unavailable as error:
+                self.metrics.recoveries.inc()
+                if str(error) != warned or clock.monotonic() - warned_at > REPEAT_WARNING_SECONDS:
+                    log.warning("not ready, will retry: %s", error)
+                    warned, warned_at = str(error), clock.monotonic()
+            gc.collect()  # closed clients hold buffers in cycles
+            pause = FIRST_PAUSE if clock.monotonic() - began > LONGEST_PAUSE else min(pause * 2, LONGEST_PAUSE)
+            for _ in range(round(pause / FIRST_PAUSE)):
+                self._status.keep_going()
+                between_steps()
+                clock.sleep(FIRST_PAUSE)
+
+    def _run_session(self, clients: ExitStack, between_steps: Callable[[], None]) -> None:
+        try:
+            engine = self._engine
+            cluster = clients.enter_context(closing(self._connect(engine.config.kafka)))
+            session = Session(engine, cluster, self._log, self._transactional_id, self._clock, clients)
+            clients.callback(self._joining.release)
+            self._training.measure(cluster, session.topics, self._log.ledger)
+            while True:
+                engine, replica = self._engine, self._replica(session)
+                while engine is self._engine:
+                    self._status.keep_going()
+                    replica.step()
+                    between_steps()
+        except Exception as error:  # said at once, since closing the clients may take a while
+            self._status.set_obstacle(str(error) or "stopping")
+            raise
+
+    def _replica(self, session: Session) -> Replica:
+        decoder = TopicDecoder(self._engine.config, self._unframe)
+        parts = self._log, self._joining, self._training, self._pacer, self._monitors, self._status, self._clock
+        return Replica(self._engine, decoder, session, *parts)

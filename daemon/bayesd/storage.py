@@ -1,0 +1,95 @@
+"""Files that bayesd writes, and model files."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from bayesd.config.load import validate_config
+from bayesd.config.schema import Config
+from bayesd.errors import UserError
+from bayesd.model import codec
+from bayesd.model.delta import Delta
+from bayesd.model.model import Model
+from bayesd.model.soundness import checked
+
+MAGIC = b"bayesd model\n"
+SAVED_SECTIONS = {"name", "fields", "features", "model", "labels", "decision", "output"}  # no address and no secret
+
+
+class Position(Struct, array_like=True):
+    """How far an input topic had been learned."""
+
+    topic_id: str
+    offsets: dict[int, int]  # by partition
+
+
+class ModelFile(Struct, omit_defaults=True):
+    """Format 1 is the model alone."""
+
+    model: Delta
+    sections: dict[str, Any] | None = None
+    positions: dict[str, Position] = {}
+
+    def config(self, name: str) -> Config:
+        if self.sections is None:
+            raise UserError(f"{name} was saved without its config. Give the config that it was learned with.")
+        try:
+            return validate_config(self.sections)
+        except UserError as error:
+            raise UserError(f"{name} holds a config that can't be used: {error}") from None
+
+
+def encode_model(model: Model, config: Config, positions: dict[str, Position] | None = None) -> bytes:
+    delta = model.to_delta()
+    delta.delays = None  # they are of one live stream
+    stored = ModelFile(delta, config.model_dump(mode="json", include=SAVED_SECTIONS), positions or {})
+    return MAGIC + bytes([codec.FORMAT]) + codec.encode(stored)
+
+
+def decode_model(data: bytes, name: str) -> ModelFile:
+    if not data.startswith(MAGIC) or data == MAGIC:
+        raise UserError(f"{name} isn't a model. `bayesd model export` and `bayesd evaluate --save` write them.")
+    version, body = data[len(MAGIC)], data[len(MAGIC) + 1 :]
+    codec.check_format(version, name)
+    try:
+        stored: ModelFile = ModelFile(codec.decode(body, Delta)) if version == 1 else codec.decode(body, ModelFile)
+        checked(stored.model)
+    except codec.Damaged as error:
+        raise UserError(f"{name} is damaged: {error}") from None
+    return stored
+
+
+def read_model(path: Path) -> ModelFile:
+    try:
+        return decode_model(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, so that a failure never ruins the file that was there."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device can't be replaced
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise UserError(f"can't write {path}: {error.strerror}") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".bayesd-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

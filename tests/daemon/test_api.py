@@ -1,0 +1,96 @@
+"""Predictions over HTTP."""
+
+
+import jsonschema
+import pytest
+
+from bayesd.service import api
+from tests.support import eventually
+from tests.support.caller import Caller
+from tests.support.generated import events
+from tests.support.offline import bayesd
+
+
+@pytest.fixture
+def caller(in_memory):
+    service = in_memory(output={"explain": 2})
+    caller = Caller(service)
+    caller.daemon.ready()
+    service.send(events(300))
+    caller.daemon.has_learned(300)
+    return caller
+
+
+def test_answers_fit_the_description_on_one_connection_and_teach_nothing(caller):
+    status, one = caller.post(events(1, seed=1)[0])
+    first_socket, schemas = caller.connection.sock, caller.post(None, "GET", "/v1/openapi.json")[1]
+    assert status == 200 and one["model_version"] == caller.daemon.metric("model_version")
+    _, (good, bad, nan) = caller.post([events(1, seed=1)[0], {"amount": "secret"}, {"amount": float("nan")}])
+    assert good == one and nan["reason"] == "no_known_feature"
+    assert bad["error"]["reason"] == "wrong_type" and "secret" not in bad["error"]["cause"]
+    for answer, name in ((one, "Prediction"), (nan, "Prediction"), (bad, "Error")):
+        jsonschema.validate(answer, schemas | {"$ref": f"#/components/schemas/{name}"})
+    assert caller.post([]) == (200, []) and caller.connection.sock is first_socket
+    assert caller.daemon.metric("model_events") == 300
+    assert [caller.daemon.metric(name) for name in ("api_predictions_total", "api_request_duration_seconds_count")] == [
+        3,
+        4,
+    ]
+
+
+def test_bad_requests_get_their_cause(caller):
+    for body, status, reason in [
+        (b"{", 400, "not_json"),
+        (b"", 400, "not_json"),
+        (b"[{]", 400, "not_json"),
+        (b"7", 422, "not_object"),
+        ({"amount": 1e99}, 422, "out_of_range"),
+        (b'{"a":' + b"[" * 9999 + b"]" * 9999 + b"}", 422, "too_deep"),
+        (b"[" * 999_999, 422, "too_deep"),
+        ({"text": "x" * 1_000_001}, 413, "too_large"),
+        ([{}] * 10_001, 413, "too_large"),
+    ]:
+        given, answer = caller.post(body)
+        assert (given, answer["error"]["reason"]) == (status, reason)
+    assert caller.post(None, "GET")[0] == 405
+    with caller.socket() as connection:
+        connection.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 4000001\r\n\r\n")
+        assert b" 413 " in connection.recv(99)
+    assert "Traceback" not in caller.daemon.log
+
+
+def test_slow_clients_and_too_many_are_cut_off(in_memory, monkeypatch):
+    for name, value in {"IDLE_SECONDS": 1, "BODY_SECONDS": 1, "MAX_CONNECTIONS": 2}.items():
+        monkeypatch.setattr(api, name, value)
+    caller = Caller(in_memory())
+    caller.daemon.ready()
+    with caller.socket() as slow_head, caller.socket() as slow_body, caller.socket() as surplus:
+        slow_head.sendall(b"POST /v1/pre")
+        slow_body.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
+        surplus.settimeout(0.8)
+        assert [each.recv(9) for each in (surplus, slow_head, slow_body)] == [b""] * 3
+    assert caller.post({})[0] == 200
+
+
+def test_off_loopback_it_needs_a_token(in_memory, folder):
+    config = folder.config(features={"x": {"kind": "text"}}, api={"listen": "0.0.0.0:9465"})
+    assert "token_file is required" in bayesd("check", "-c", config, fails=True).stderr
+    caller = Caller(in_memory(), token_file=str(folder.write("token", "s3cret\n")))
+    caller.daemon.ready()
+    for header, status in (("", 401), ("Bearer wrong", 401), ("Bearer é", 401), ("Bearer s3cret", 200)):
+        caller.connection.close()
+        assert caller.post(None, Authorization=header)[0] == (400 if status == 200 else status)
+    assert "s3cret" not in caller.daemon.log
+
+
+def test_it_waits_for_the_model_and_then_outlasts_kafka(broker, in_memory):
+    broker.down, service = True, in_memory()
+    caller = Caller(service)
+    assert caller.post({})[0] == 503
+    broker.down = False
+    caller.daemon.ready()
+    service.send(events(300))
+    caller.daemon.has_learned(300)
+    before, broker.down = caller.post({"id": 1, "text": "w1"}), True
+    eventually(lambda: caller.daemon.get("/-/ready")[0] == 503)
+    assert caller.post({"id": 1, "text": "w1"}) == before and before[1]["label"] == "ok"

@@ -1,0 +1,113 @@
+import doctest
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from bayesd import Classifier, UserError, classifier
+from tests.support import ROOT
+from tests.support.generated import FEATURES, events
+from tests.support.offline import Learner, bayesd
+
+CONFIG = {"features": FEATURES}
+
+
+def trained(source=list, **sections):
+    made = Classifier(CONFIG | sections)
+    made.learn(source(events(300)))
+    return made
+
+
+def test_the_docstrings_example():
+    assert doctest.testmod(classifier) == (0, 3)
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    check = "import sys, bayesd; print({'numpy', 'numba', 'kafka', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("source", [iter, pd.DataFrame, lambda rows: pd.DataFrame(rows).convert_dtypes(), pl.DataFrame])
+def test_frames_and_dicts_are_one(source):
+    asked = events(20, seed=1, labeled=0)
+    assert trained(source).predict(source(asked)) == trained().predict(asked)
+
+
+def test_numpys_and_pandas_values():
+    made, time = trained(fields={"time": "at"}), datetime(2026, 1, 1, tzinfo=UTC)
+    odd = {"id": np.int64(1), "amount": np.float32(2.5), "tags": np.array(["a"]), "country": pd.NA}
+    plain = made.predict([{"id": 1, "amount": 2.5, "tags": ["a"]}])
+    for at in (time, pd.Timestamp(time), pd.NaT, np.datetime64("2026-01-01")):
+        assert made.predict([odd | {"at": at}]) == plain
+
+
+def test_a_saved_model_needs_nothing_else_and_holds_no_secret(tmp_path):
+    login = {"sasl": {"mechanism": "PLAIN", "username": "me", "password": "s3cret"}}
+    made = trained(kafka=login, model={"half_life": 500}, labels={"window": "1.5h"}, decision={"min_probability": 0.8})
+    made.save(tmp_path / "model")
+    assert Classifier.load(tmp_path / "model").predict(events(20, seed=1)) == made.predict(events(20, seed=1))
+    assert "300 events learned" in bayesd("model", "inspect", "--file", tmp_path / "model").stdout
+    assert "kafka" not in classifier.storage.read_model(tmp_path / "model").sections
+
+
+def test_an_older_file_opens_with_a_config():
+    stored = ROOT / "tests" / "formats" / "format-1.model"
+    with pytest.raises(UserError, match="saved without its config"):
+        Classifier.load(stored)
+    assert Classifier.load(stored, CONFIG).predict([{"text": "w1"}])[0]["model_version"] == 80
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"text": "a", "label": "a"}, "Put a single event in a list"),
+        ([*events(5000), {"amount": "x", "label": "a"}], "event 5000: wrong_type: amount"),
+        ([*events(2), {"text": "a"}], "event 2: missing_field: it has no 'label'"),
+        ([{"text": object()}], "event 0 can't be written as JSON"),
+        ([7], "event 0: not_object"),
+        ([{"label": i} for i in range(1000)], "model.max_classes"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_event_is_named_and_nothing_is_learned(given, message):
+    made = trained()
+    with pytest.raises(UserError, match=message):
+        made.learn(given)
+    assert made.predict([{}])[0]["model_version"] == 300
+
+
+def test_a_bad_config_gets_the_key():
+    with pytest.raises(UserError, match="Did you mean text"):
+        Classifier({"features": {"x": {"kind": "txt"}}})
+
+
+def test_threads_predict_from_whole_versions_while_one_learns():
+    asked = [events(7, seed, labeled=0) for seed in (1, 2, 3)]
+    steps, reference, shared, seen = [events(20, seed) for seed in range(10, 90)], trained(), trained(), []
+
+    def ask(some):
+        while learner.is_alive():
+            seen.append((some, shared.predict(asked[some])))
+
+    learner = threading.Thread(target=lambda: list(map(shared.learn, steps)))
+    threads = [learner, *(threading.Thread(target=ask, args=(some,)) for some in range(3))]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    [each.start() for each in threads], [each.join() for each in threads]
+    sys.setswitchinterval(interval)
+    expected = {}
+    for step in [[], *steps]:
+        reference.learn(step)
+        expected |= {(i, (said := reference.predict(some))[0]["model_version"]): said for i, some in enumerate(asked)}
+    assert len({said[0]["model_version"] for _, said in seen}) > 10
+    assert all(said == expected[some, said[0]["model_version"]] for some, said in seen)
+
+
+def test_a_fork_cannot_be_exported():
+    with pytest.raises(TypeError, match="can't be exported"):
+        Learner(features=FEATURES).model.fork().to_delta()
