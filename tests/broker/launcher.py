@@ -127,9 +127,8 @@ class Kafka:
         process.wait()
 
     def limit_produce_rate(self, client_id, bytes_per_second):
-        quota = ["--entity-type", "clients", "--entity-name", client_id, "--add-config"]
-        options = ["--bootstrap-server", self.address, "--alter", *quota, f"producer_byte_rate={bytes_per_second}"]
-        assert not self._java(0, "kafka.admin.ConfigCommand", *options).wait(), self.log(0)[-2000:]
+        source = HERE / "Quota.java"
+        assert not self._java(0, source, self.address, client_id, str(bytes_per_second)).wait(), self.log(0)[-2000:]
 
     def log(self, node):
         return (self.folder / f"{node}.log").read_text(errors="replace")

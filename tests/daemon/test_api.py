@@ -1,6 +1,5 @@
 """Predictions over HTTP."""
 
-
 import jsonschema
 import pytest
 

@@ -84,7 +84,7 @@ def test_a_renamed_feature_and_an_added_topic_are_the_same_service(service):
     service.start().ready()
     service.sections["features"] = {"words": {"kind": "text", "path": "text", "distribution": "bernoulli"}}
     service.sections["topics"] = {"events": [service.topic("other"), service.topic("events")]}
-    assert service.start().ready().metric("recoveries_total") == 0
+    assert "another service" not in service.start().ready().log
 
 
 def test_internal_topics_get_small_segments_even_if_made_beforehand(service):

@@ -4,7 +4,7 @@ import pytest
 
 from bayesd.config.load import load_config
 from tests.support import ROOT
-from tests.support.generated import FEATURES, events, expected_statistics, statistics
+from tests.support.generated import FEATURES, events, expected_statistics, names_in, statistics
 from tests.support.offline import Learner, bayesd
 
 
@@ -117,7 +117,7 @@ def test_an_odd_name_deep_in_a_batch_changes_no_other(odd, same_as):
 def test_an_unlabeled_events_category_is_not_stored():
     learner = Learner(features=FEATURES)
     learner.feed([*events(20), {"country": "private"}])
-    assert not [table for table in learner.model.to_delta().tables.values() if "private" in getattr(table, "names", ())]
+    assert "private" not in names_in(learner.model, "country", "values")
 
 
 @pytest.mark.parametrize("top", [1, 3, 50])

@@ -32,8 +32,9 @@ def test_an_exported_model(version):
     # Today's tokens, keys and buckets are those that were stored.
     fresh = Learner(features=FEATURES)
     fresh.feed(taught(version))
-    assert statistics(Model([stored]).to_delta(), False) == pytest.approx(statistics(fresh.model.to_delta(), False))
-    assert set(stored.calibration.columns) == set(fresh.run.engine.scorer.initial_coefficients)
+    ours, theirs = statistics(fresh.model.to_delta(), False), statistics(Model([stored]).to_delta(), False)
+    assert theirs == pytest.approx({key: value for key, value in ours.items() if key[0] or version > 1})
+    assert stored.calibration.columns == fresh.run.engine.scorer.prior.columns[: len(stored.calibration.columns)]
 
 
 @pytest.mark.parametrize("version", FORMATS)

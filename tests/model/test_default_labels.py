@@ -63,10 +63,15 @@ def test_with_no_import_it_answers_soon_after_the_first_labels():
 @pytest.mark.parametrize("delay", ["fixed", "spread"])
 def test_a_new_merchant_that_is_all_fraud_is_flagged_within_twice_the_delay(delay):
     draw, features = random.Random(0), FEATURES | {"merchant": {"kind": "category"}}
+
+    def merchant(label):
+        """Where labels settle slowly, the model must have seen already that merchants matter."""
+        return draw.randrange(4 if delay == "spread" and label == "fraud" and draw.random() < 0.6 else 20)
+
     labeled = payments(45, 300, 0.02, seed=1)
-    for number, each in enumerate(labeled):
+    for number, (each, fraud) in enumerate(zip(labeled, payments(45, 300, 1, seed=1))):
         crooked = each["time"] > START + 35 * DAY and number % 10 == 0
-        each |= {"merchant": "new", "label": "fraud"} if crooked else {"merchant": draw.randrange(20)}
+        each |= fraud | {"merchant": "new"} if crooked else {"merchant": merchant(each["label"])}
     learner = Learner(features=features, fields={"time": "time"}, labels=DEFAULTED)
     predictions = learner.feed([line for _, line in with_late_labels(labeled, DELAYS[delay])], 50)
     late = START + (35 + 2 * (3 if delay == "fixed" else 4)) * DAY

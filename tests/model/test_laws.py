@@ -1,6 +1,7 @@
 """Statistics don't depend on how events are batched, in what order deltas merge, or how they are stored."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayesd.model import codec
-from bayesd.model.arrays import factorize
-from bayesd.model.keyindex import KeyIndex
+from bayesd.model.bags import Bag
+from bayesd.model.counts import Counts, CountStore, Table
 from bayesd.model.model import Model
-from tests.support.generated import FEATURES, events, expected_statistics, statistics
+from tests.support.generated import FEATURES, distinct, events, expected_statistics, statistics
 from tests.support.offline import Learner
 
 TIMED = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": "1h"}}
@@ -69,9 +70,7 @@ def test_undoing_leaves_what_the_rest_would_have_taught(seed):
     learner.feed(undone + kept), reference.feed(kept)
     learner.undo(undone)
     assert everything(learner.model) == pytest.approx(everything(reference.model), rel=1e-9, abs=1e-9)
-    assert {slot: table.distinct for slot, table in learner.model.counts.items()} == {
-        slot: table.distinct for slot, table in reference.model.counts.items()
-    }
+    assert distinct(learner.model) == distinct(reference.model)
 
 
 @pytest.mark.parametrize("method", ["textbook", "weighted"])
@@ -107,22 +106,36 @@ def test_a_restored_model_evicts_and_fades_as_its_original_does():
     original.feed(sent[:700], 20)
     restored = Learner(Model([original.exported()]), **sections)
     original.feed(sent[700:], 20), restored.feed(sent[700:], 20)
-    assert original.model.counts["text", "text", "words"].evictions > 0
+    assert original.model.counts.evictions[0] > 0
     ours, theirs = (
         {k: v for k, v in everything(each.model).items() if k[0] != "class"} for each in (original, restored)
     )
     assert ours == theirs
 
 
-@pytest.mark.parametrize(("size", "distinct", "spread"), [(50, 9, 1), (50, 9, 2**50), (9000, 8000, 2**50)])
-def test_factorize_agrees_with_numpy(size, distinct, spread):
-    codes = np.random.default_rng(0).integers(-distinct, distinct, size) * spread
-    np.testing.assert_equal(factorize(codes), np.unique(codes, return_inverse=True))
+@pytest.mark.parametrize(("size", "count", "spread"), [(50, 9, 1), (50, 9, 2**50), (90_000, 80_000, 2**40)])
+def test_numbering_keys_agrees_with_numpy(size, count, spread):
+    keys = np.random.default_rng(0).integers(-count, count, size) * spread
+    bag = Bag.of(keys, np.array([0, size]))
+    np.testing.assert_equal((np.sort(bag.keys), bag.keys[bag.ids]), (np.unique(keys), keys))
 
 
-def test_the_key_index_agrees_with_a_dict():
-    keys = np.random.default_rng(0).integers(-(2**63), 2**63, 120_000)
-    index = KeyIndex()
-    for start in range(0, 100_000, 7000):
-        index.add(keys[start : start + 7000], np.arange(start, start + 7000) + 1)
-    assert index.find(keys).tolist() == [*range(1, 105_001), *[0] * 15_000]
+@given(seeds)
+def test_the_count_store_agrees_with_a_dict(seed):
+    draw, store, expected = np.random.default_rng(seed), CountStore(), Counter()
+    every = draw.integers(-(2**63), 2**63, 300)
+    store.widen(9)
+    for _ in range(30):
+        keys, sign = draw.choice(every, 100, replace=False), draw.choice([1, 1, -1])
+        values = draw.integers(1, 3, (100, 9)) * (draw.random((100, 9)) < 0.3)
+        rows, classes = values.nonzero()
+        cells = np.count_nonzero(values, axis=1), classes.copy(), values[rows, classes] * 1.0
+        counts = Counts([Table(("a", "b", "c"), 999)], np.zeros((1, 9)), keys, 0 * keys, *cells, keys[:0], [])
+        store.merge(counts, np.arange(9), sign)
+        change = Counter({(keys[row], label): values[row, label] for row, label in zip(rows, classes)})
+        expected = expected + change if sign > 0 else expected - change
+    held, counts_of = store.look_up(every)
+    assert {
+        (every[at], label): n for at, row in zip(held, counts_of(held)) for label, n in enumerate(row) if n
+    } == expected
+    assert store.totals([("a", "b", "c")]).sum() == expected.total()

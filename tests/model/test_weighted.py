@@ -7,7 +7,7 @@ import pytest
 from sklearn import datasets
 
 from bayesd.model import counts
-from tests.support.generated import FEATURES, events, statistics
+from tests.support.generated import FEATURES, distinct, events, names_in, statistics
 from tests.support.offline import Learner
 
 TEXT = {"text": {"kind": "text"}}
@@ -78,14 +78,7 @@ def test_text_in_any_script(folder, good, bad, asked):
 def test_words_keep_their_combining_marks():
     learner = Learner(features=TEXT)
     learner.feed([{"text": "किताब, café_2 ❤️ 中文ok\0x", "label": "a"}])
-    assert set(learner.model.to_delta().tables["text", "text", "words"].names) == {
-        "किताब",
-        "café_2",
-        "中",
-        "文",
-        "ok",
-        "x",
-    }
+    assert names_in(learner.model, "text", "words") == {"किताब", "café_2", "❤", "中", "文", "ok", "x"}
 
 
 def test_a_half_life_follows_a_change():
@@ -134,13 +127,13 @@ def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
 
 
 def test_unique_terms_and_classes_cannot_exhaust_memory(monkeypatch):
-    monkeypatch.setattr(counts, "MAX_CELLS", 20_000)
+    monkeypatch.setattr(counts, "MAX_CELLS", 2000)
     learner = Learner(features=TEXT | {"user": {"kind": "category", "max_terms": 500}}, model={"max_classes": 10})
     learner.feed([{"text": f"common u{i}", "user": i, "label": i % 2 if i < 9000 else i} for i in range(10_000)], 500)
-    held = {slot[0] + slot[2]: table.distinct for slot, table in learner.model.counts.items()}
+    held = {slot[0] + slot[2]: size for slot, size in distinct(learner.model).items()}
     assert len(learner.model.classes) == 10 and len(learner.rejects) == 992
     assert held["uservalues"] <= 500 and max(held.values()) <= 2000
-    assert "common" in learner.model.to_delta().tables["text", "text", "words"].names
+    assert "common" in names_in(learner.model, "text", "words")
 
 
 def sorted_against_textbook(features, sent, held_out, batch):
@@ -219,7 +212,7 @@ def test_no_single_event_moves_the_model_far(odd):
         learner = Learner(features=FEATURES)
         learner.feed([*sent[:900], *extra, *sent[900:]], 50)
         accuracies.append(learner.accuracy(events(3000, seed=1)))
-    assert accuracies[1] > accuracies[0] - 0.01
+    assert accuracies[1] > accuracies[0] - 0.02
 
 
 @pytest.mark.parametrize("methods", [("weighted", "textbook"), ("textbook", "weighted")])

@@ -50,7 +50,8 @@ def test_a_saved_model_needs_nothing_else_and_holds_no_secret(tmp_path):
     login = {"sasl": {"mechanism": "PLAIN", "username": "me", "password": "s3cret"}}
     made = trained(kafka=login, model={"half_life": 500}, labels={"window": "1.5h"}, decision={"min_probability": 0.8})
     made.save(tmp_path / "model")
-    assert Classifier.load(tmp_path / "model").predict(events(20, seed=1)) == made.predict(events(20, seed=1))
+    for loaded, own in zip(*(each.predict(events(20, seed=1)) for each in (Classifier.load(tmp_path / "model"), made))):
+        assert loaded == own | {"probabilities": pytest.approx(own["probabilities"], rel=1e-9)}
     assert "300 events learned" in bayesd("model", "inspect", "--file", tmp_path / "model").stdout
     assert "kafka" not in classifier.storage.read_model(tmp_path / "model").sections
 

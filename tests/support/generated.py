@@ -4,10 +4,10 @@ import math
 import random
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 
-from bayesd.model.counts import Counts
-from bayesd.model.moments import Spread
+from bayesd.model.model import Model
 
 FEATURES = {
     "text": {"kind": "text"},
@@ -56,17 +56,30 @@ def expected_statistics(learned, weight=lambda event: 1.0):
     return pytest.approx({key: value for key, value in found.items() if value > 1e-20}, rel=1e-9)
 
 
+def names_in(model, feature, table):
+    """The terms or categories that a model holds as text."""
+    (slot,) = [slot for slot in model.counts.places if (slot[0], slot[2]) == (feature, table)]
+    return set(model.counts.names(model.counts.vocabulary(slot)))
+
+
+def distinct(model):
+    return dict(zip(model.counts.places, model.counts.distinct(list(model.counts.places)).tolist()))
+
+
 def statistics(delta, named_only=True):
     """A model's counts and moments. Tables whose keys have no names are listed by key, if at all."""
     found = {("class", label): weight for label, weight in zip(delta.classes, delta.class_totals)}
-    for (feature, _, part), table in delta.tables.items():
-        if isinstance(table, Counts):
-            names = dict(zip(table.named.tolist(), table.names))
-            for row, place, value in zip(table.rows.tolist(), table.classes, table.values):
-                if row in names or not named_only:
-                    name = names.get(row, (part, int(table.keys[row])))
-                    found[feature, name, delta.classes[place]] = value * table.scale
-        else:
-            for name, values in Spread(*table.values).pooled()._asdict().items():
-                found |= {(feature, name, label): value for label, value in zip(delta.classes, values)}
+    model = Model([delta])
+    for slot in model.counts.places:
+        keys = model.counts.vocabulary(slot)
+        names, counts = model.counts.names(keys), model.counts.look_up(keys)[1](np.arange(len(keys)))
+        for row, place in zip(*counts.nonzero()):
+            if names[row] or not named_only:
+                found[slot[0], names[row] or (slot[2], int(keys[row])), delta.classes[place]] = counts[row, place]
+    for slot in model.moments.places:
+        for label, moments in zip(delta.classes, model.moments.pooled([slot], trimmed=False)[0]):
+            found |= {(slot[0], name, label): value for name, value in zip(["weight", "mean", "squares"], moments)}
+    for group in () if named_only else delta.comoments:
+        for place, sums in group.by_class():
+            found |= {("", (group.scale, at), delta.classes[place]): value for at, value in np.ndenumerate(sums)}
     return {key: float(value) for key, value in found.items() if abs(value) > 1e-20}

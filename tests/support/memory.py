@@ -13,6 +13,7 @@ from bayesd.events.messages import Message, MessageList
 from bayesd.transport.base import Assignment, Partition, Topic
 
 DEFAULTS = {"cleanup.policy": "delete", "retention.ms": "604800000", "max.message.bytes": "1048588"}
+DEFAULTS |= {"segment.bytes": "1073741824", "segment.ms": "604800000", "min.insync.replicas": "1"}
 
 
 @dataclass

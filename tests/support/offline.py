@@ -84,7 +84,7 @@ class Learner:
 
     def undo(self, events):
         examples = [Example(each["label"], each, 1.0, NOW, self.model.events) for each in events]
-        self.model.merge(self.run.engine.learner.undo(self.model, examples))
+        self.model.advance(self.run.engine.learner.undo(self.model, examples), 0)
 
     def exported(self):
         return storage.decode_model(storage.encode_model(self.model, self.config), "export").model

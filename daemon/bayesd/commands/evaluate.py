@@ -104,7 +104,7 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
         raise UserError(f"{name} has nothing to test on: {backtest.rejected} lines were rejected, as shown above")
     if not backtest.scorecard:
         raise UserError(f"{name} has no valid event with the label field {config.fields.label!r}")
-    if not backtest.run.model.tables():
+    if not backtest.run.model.slots():
         paths = ", ".join(map(repr, config.feature_paths().values()))
         raise UserError(f"no labeled event in {name} has any of the features: {paths}")
 
@@ -112,7 +112,7 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
 def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
     model, absent = backtest.run.model, backtest.absent or set()
     yield from (warning.replace("output.include", "--by") for warning in absence_warnings(config, absent))
-    held = {slot[0] for slot in model.tables()}
+    held = {slot[0] for slot in model.slots()}
     if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:
         yield f"no labeled event has {', '.join(map(repr, unlearned))}"
     for where, first, second in islice(near_twins(model), REJECTS_SHOWN):

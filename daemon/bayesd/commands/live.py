@@ -81,7 +81,7 @@ def import_model(config: Config, file: Path, yes: bool, resume: Position | None)
     stored = read_model(file)
     model = Model([stored.model])
     Scorer(config.features, config.model).check(model)
-    if model.tables() and config.features.keys().isdisjoint(slot[0] for slot in model.tables()):
+    if model.slots() and config.features.keys().isdisjoint(slot[0] for slot in model.slots()):
         raise UserError(f"{file} has none of this config's features; it is another service's model")
     with open_log(config) as (cluster, model_log):
         held = model_log.ledger

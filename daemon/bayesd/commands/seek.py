@@ -58,7 +58,7 @@ def _labels_too(cluster: Cluster, config: Config, ledger: Ledger, events: Offset
     since, starts = min(_first_times(cluster, config, events).values()), cluster.offsets(topic.partitions, "earliest")
     trimmed = {each: start for each, start in starts.items() if start}
     kept = _first_times(cluster, config, trimmed)
-    if any(kept.get(each, since + 1) > since for each in trimmed):
+    if any(kept.get(each, since) >= since for each in trimmed):
         raise UserError(
             f"{topic.name} has dropped labels that may be of these events, which would then be learned as the default. "
             "Seek to a time after its oldest label."

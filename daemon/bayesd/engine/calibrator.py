@@ -22,7 +22,7 @@ from bayesd.model.model import Model
 from bayesd.model.scorer import Scorer, Scores
 
 SAMPLE_EVENTS = 2500  # for one step; more would change a few coefficients very little
-SAMPLE_CELLS = 600_000  # the same, times columns and classes
+SAMPLE_CELLS = 2_000_000  # the same, times columns and classes
 RESERVE_BYTES = 1 << 20
 SHORTEST_MEMORY, LONGEST_MEMORY = 2000, 20_000  # in events
 RARE_MEMORY = 1000  # events outside the commonest class, for which the memory is made longer
@@ -127,12 +127,14 @@ class Calibrator:
         shares = np.array([held[name] for name in scores.classes]) / sum(held.values())
         weights = events.weights[rows] * shares[actual] / sampled[actual]
         weights *= min(model.events * HELD_OUT, LONGEST_MEMORY)
-        return model.calibration.step(self._scorer.initial_coefficients, scores.stacked(rows), actual, weights, 0.0)
+        return self._scorer.prior.step(model.calibration, scores.columns(rows), actual, weights, 0.0)
 
     def _held_out(self, model: Model, learned: Sequence[Example]) -> tuple[Events, Scores]:
         without, events = model.fork(), self._learner.events_of(learned)
-        without.merge(self._learner.undo(model, learned))
-        return events, self._scorer.score(without, self._scorer.observe(events.features), len(events))
+        without.advance(self._learner.undo(model, learned), model.version)
+        return events, self._scorer.score(
+            without, self._scorer.observe(model, events.features, len(events)), len(events)
+        )
 
     def _online(self, model: Model, scores: Scores, rows: Ints, actual: Ints, weights: Floats) -> Calibration:
         # Old scores came from a younger model, so they fade as the model grows or forgets.
@@ -142,10 +144,10 @@ class Calibrator:
         # A large batch counts as no more than its sample does, so that it can't push out all that came before.
         weights *= (most := max(SAMPLE_EVENTS, memory / 8)) / max(float(weights.sum()), most)
         keep = memory / (memory + max(float(weights.sum()), len(rows)))
-        return model.calibration.step(self._scorer.initial_coefficients, scores.stacked(rows), actual, weights, keep)
+        return self._scorer.prior.step(model.calibration, scores.columns(rows), actual, weights, keep)
 
     def _sample_size(self, model: Model) -> int:
-        cells = len(self._scorer.initial_coefficients) * max(len(model.classes), 1)
+        cells = len(self._scorer.prior.columns) * max(len(model.classes), 1)
         return min(SAMPLE_EVENTS, max(SAMPLE_CELLS // cells, 50))
 
 

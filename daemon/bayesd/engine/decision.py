@@ -3,6 +3,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bayesd.config.schema import Decision
+from bayesd.kernels.likelihoods import largest
 from bayesd.model.arrays import Floats, Ints
 from bayesd.model.coded import Coded
 from bayesd.model.scorer import Scores
@@ -56,6 +57,8 @@ def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
 
 
 def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
-    """Each event's `top` classes and their probabilities, as [event, rank], the most probable first."""
-    ranking = np.argsort(-probabilities.T, axis=1, kind="stable")[:, :top]
-    return ranking, np.take_along_axis(probabilities.T, ranking, axis=1)
+    """From [event, class], each event's `top` classes and their probabilities as [event, rank], the most probable first."""
+    size, width = probabilities.shape
+    ranking, chances = np.empty((size, min(top, width)), np.int64), np.empty((size, min(top, width)))
+    largest(probabilities.reshape(-1), np.arange(size + 1) * width, ranking, chances)
+    return ranking, chances

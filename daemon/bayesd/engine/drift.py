@@ -6,17 +6,17 @@ before them by a G-test, on bins cut at the reference's deciles.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
 from bayesd.engine.batch import Result
 from bayesd.events.events import Events
 from bayesd.model.arrays import Floats
-from bayesd.model.coded import concatenate
+from bayesd.model.coded import Coded, concatenate
 from bayesd.model.features.base import Feature, Values
-from bayesd.model.hashing import hash_strings
+from bayesd.model.features.category import name_numbers
 from bayesd.model.scorer import Scores
 
 WINDOW = 500
@@ -65,18 +65,18 @@ class DriftMonitor:
 
     def _see_events(self, events: Events, scores: Scores, events_learned: int) -> None:
         """Of a large batch only the end is read, so that the cost doesn't grow with the rate."""
-        predicted = np.full(min(len(events), WINDOW), None)
+        nothing = predicted = np.full(min(len(events), WINDOW), np.nan)
         if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:
-            predicted = np.array(scores.classes, object).take(scores.probabilities[:, -WINDOW:].argmax(axis=0))
+            predicted = name_numbers(Coded.picked(scores.classes, scores.by_event[-WINDOW:].argmax(axis=1)))
         columns: dict[Any, Values] = {"predicted": predicted}
+        unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares().items()}
         for name, column in events.features.items():
-            evidence = scores.evidence.get(name)
-            columns["value", name] = column[-WINDOW:]
-            columns["unknown", name] = evidence.unknown_share[-WINDOW:] if evidence else np.full(len(predicted), np.nan)
+            columns["value", name] = column[-WINDOW:] if len(events) > WINDOW else column
+            columns["unknown", name] = unknown.get(name, nothing)[-WINDOW:]
         self._events.add(columns)
 
     def _test_events(self, columns: dict[Any, Values]) -> None:
-        self.signals["predictions", ""].extend(hash_strings(list(filter(None, columns["predicted"]))).astype(float))
+        self.signals["predictions", ""].extend(columns["predicted"])
         for name, feature in self._features.items():
             values = feature.gauge(columns["value", name])
             self.signals["distribution", name].extend(values)
@@ -111,4 +111,7 @@ def _differ(before: Floats, recent: Floats) -> bool:
     counts = counts[:, counts.any(axis=0)]
     expected = counts.sum(axis=1)[:, None] * counts.sum(axis=0) / counts.sum()
     statistic = 2 * (counts * np.log(np.maximum(counts, 1) / expected)).sum()
-    return bool(statistic > chdtri(max(counts.shape[1] - 1, 1), FALSE_ALARM))
+    # Wilson and Hilferty: the cube root of a chi-squared value is nearly normal.
+    freedom = max(counts.shape[1] - 1, 1)
+    variance = 2 / (9 * freedom)
+    return bool(np.cbrt(statistic / freedom) > NormalDist(1 - variance, variance**0.5).inv_cdf(1 - FALSE_ALARM))

@@ -12,7 +12,7 @@ from bayesd.engine.join.join import Join
 from bayesd.engine.join.matcher import Matcher
 from bayesd.engine.join.records import Stamp, bundle_events, bundle_labels
 from bayesd.engine.learner import Draft, Learner
-from bayesd.engine.predictor import Predictor, largest_step
+from bayesd.engine.predictor import Predictor
 from bayesd.events.events import Events
 from bayesd.model.arrays import Ints
 from bayesd.model.model import Model
@@ -57,7 +57,8 @@ class Engine:
             result.run, is_sorted = follow_runs(draft.model(), result.run, events.labels[labeled])
         stops, start = _own_label_stops(events), 0
         while start < len(events):
-            end = min(_step_end(draft.model(), labeled, start), int(stops[start]))
+            model = draft.model()
+            end = min(_step_end(model, labeled, start, self.predictor.largest_step(model)), int(stops[start]))
             to_learn = events.labeled[start:end]
             if to_learn.any():
                 self._train(draft, events.take(to_learn.nonzero()[0] + start), result, measured, not is_sorted)
@@ -68,7 +69,8 @@ class Engine:
             self._calibrator.refit(draft, events.take(labeled))
 
     def _train(self, draft: Draft, events: Events, result: Result, measured: bool, calibrated: bool) -> None:
-        model, observed = draft.model(), self.scorer.observe(events.features)
+        model = draft.model()
+        observed = self.scorer.observe(model, events.features, len(events))
         scores = self.scorer.score(model, observed, len(events))
         delta = self.learner.learn(model, events, observed)
         if self._calibrator and calibrated:
@@ -93,7 +95,7 @@ class Engine:
                 draft.add(self.learner.learn(draft.model(), events))
                 result.learned.update(events.labels.counts())
         if matcher.to_undo:
-            draft.add(self.learner.undo(draft.model(), matcher.to_undo))
+            draft.add(*self.learner.undo(draft.model(), matcher.to_undo))
         if self._calibrator and matcher.settled:
             self._calibrator.revisit(draft, matcher.settled)
         if delays := matcher.delays():
@@ -102,9 +104,9 @@ class Engine:
             draft.add(delta)
 
 
-def _step_end(model: Model, labeled: Ints, start: int) -> int:
+def _step_end(model: Model, labeled: Ints, start: int, largest: int) -> int:
     next_step = int(labeled.searchsorted(start)) + max(int(model.events_held() * STEP_SHARE), SHORTEST_STEP)
-    end = start + largest_step(model)
+    end = start + largest
     return min(end, int(labeled[next_step])) if next_step < len(labeled) else end
 
 

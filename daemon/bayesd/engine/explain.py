@@ -1,77 +1,92 @@
 """Splits a prediction's log odds against the runner-up into the prior, the strongest reasons and the rest."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from bayesd.model.arrays import Floats, Ints, rank_in_group
-from bayesd.model.observations import Speller
+from bayesd.kernels.likelihoods import largest
+from bayesd.model.arrays import Floats, Ints
 from bayesd.model.scorer import Scores
+from bayesd.model.scorers.base import Credits
 
 NEGLIGIBLE = 1e-12
 
 
 def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | None]:
-    size = len(chosen)
+    size, weighing = len(chosen), scores.weighing
     if len(scores.classes) < 2:
         return [None] * size
-    events = np.arange(size)
-    others = scores.log_odds.copy()
-    others[chosen, events] = -np.inf
-    runner_up = others.argmax(axis=0)
-    margins = scores.log_odds[chosen, events] - scores.log_odds[runner_up, events]
-    priors = scores.coefficients[0] * np.log(scores.prior[chosen] / scores.prior[runner_up])
+    events, others = np.arange(size), scores.log_odds.copy()
+    others[events, chosen] = -np.inf
+    rivals = others.argmax(axis=1)
+    margins = scores.log_odds[events, chosen] - scores.log_odds[events, rivals]
+    priors = weighing.coefficients[0] * np.log(scores.prior[chosen] / scores.prior[rivals])
+    places = weighing.positions[chosen], weighing.positions[rivals]
+    by_term = [credits for each in scores.evidence if (credits := each.credits(weighing.coefficients, *places))]
 
-    groups = list(_contributions(scores, scores.positions[chosen], scores.positions[runner_up]))
-    rows, values = (np.concatenate([group[part] for group in groups]) for part in (1, 2))
-    strongest = _strongest(rows, np.abs(values), count)
-    reasons: list[Any] = [None] * len(strongest)
-    start = 0
-    for feature, group_rows, _, spell in groups:
-        places = ((strongest >= start) & (strongest < start + len(group_rows))).nonzero()[0]
-        log_odds = values[strongest[places]].tolist()
-        if spell:
-            for place, term, value in zip(places.tolist(), spell(strongest[places] - start), log_odds):
-                reasons[place] = {"feature": feature, "term": term, "log_odds": value}
-        else:
-            for place, value in zip(places.tolist(), log_odds):
-                reasons[place] = {"feature": feature, "log_odds": value}
-        start += len(group_rows)
+    owners = [owner for owner in dict.fromkeys(weighing.owners[1:]) if all(owner != each.feature for each in by_term)]
+    by_owner = _by_owner(scores, owners, chosen, rivals)
+    # Each source's strongest for each event, and then the strongest of those.
+    sources = [
+        (by_owner.reshape(-1), np.arange(size + 1) * len(owners)),
+        *((each.values, each.starts) for each in by_term),
+    ]
+    spots = [_strongest(values, starts, count) for values, starts in sources]
+    values = np.hstack([np.append(each[0], 0).take(at) for each, at in zip(sources, spots)]).reshape(-1)
+    best = _strongest(values, np.arange(size + 1) * count * len(sources), count)
+    best = best[best >= 0]
+    rows, source, spot = (
+        best // (count * len(sources)),
+        best // count % len(sources),
+        np.hstack(spots).reshape(-1)[best],
+    )
 
-    bounds = rows[strongest].searchsorted(np.arange(size + 1)).tolist()
-    remainders = margins - priors - np.bincount(rows[strongest], values[strongest], size)
-    figures = zip(chosen.tolist(), runner_up.tolist(), margins.tolist(), priors.tolist(), remainders.tolist())
+    reasons = np.empty(len(best), object)
+    for number, credits in enumerate([None, *by_term]):
+        own = (source == number).nonzero()[0]
+        reasons[own] = _reasons(credits, owners, spot[own], values[best[own]])
+    bounds, listed = rows.searchsorted(np.arange(size + 1)).tolist(), reasons.tolist()
+    remainders = margins - priors - np.bincount(rows, values[best], size)
+    figures = zip(
+        chosen.tolist(), rivals.tolist(), margins.tolist(), priors.tolist(), remainders.tolist(), scores.known.tolist()
+    )
     return [
         {
             "for": scores.classes[winner],
             "against": scores.classes[rival],
             "margin": margin,
             "prior": prior,
-            "reasons": reasons[bounds[row] : bounds[row + 1]],
+            "reasons": listed[bounds[row] : bounds[row + 1]],
             "remainder": remainder,
         }
-        if scores.known[row]
+        if known
         else None
-        for row, (winner, rival, margin, prior, remainder) in enumerate(figures)
+        for row, (winner, rival, margin, prior, remainder, known) in enumerate(figures)
     ]
 
 
-def _contributions(scores: Scores, winner: Ints, runner_up: Ints) -> Iterator[tuple[str, Ints, Floats, Speller | None]]:
-    events = np.arange(len(winner))
-    first = 1
-    for name, evidence in scores.evidence.items():
-        weights = scores.coefficients[first : first + len(evidence.columns)]
-        first += len(weights)
-        if evidence.by_term:
-            for credits in evidence.by_term(weights, winner, runner_up):
-                yield name, *credits
-        else:
-            margins = [column[winner, events] - column[runner_up, events] for column in evidence.columns]
-            yield name, events, weights @ np.array(margins), None
+def _by_owner(scores: Scores, owners: list[str], chosen: Ints, rivals: Ints) -> Floats:
+    """[event, owner]: the margin that each feature, pair or group gives."""
+    if not owners:
+        return np.zeros((len(chosen), 0))
+    events, places = np.arange(len(chosen)), {owner: place for place, owner in enumerate(owners)}
+    targets = np.array([places.get(owner, len(owners)) for owner in scores.weighing.owners])
+    summed = scores.summed(events, scores.weighing.coefficients, targets, len(owners) + 1)[:, :-1]
+    return np.ascontiguousarray(summed[events, :, chosen] - summed[events, :, rivals])
 
 
-def _strongest(rows: Ints, strengths: Floats, count: int) -> Ints:
-    """Each event's `count` strongest entries, by event and then by strength."""
-    order = np.lexsort((-strengths, rows))
-    return order[(rank_in_group(rows[order]) < count) & (strengths[order] > NEGLIGIBLE)]
+def _strongest(values: Floats, starts: Ints, count: int) -> Ints:
+    """[segment, rank]: places in `values`, or -1."""
+    places, strengths = np.empty((len(starts) - 1, count), np.int64), np.empty((len(starts) - 1, count))
+    largest(np.abs(values), starts, places, strengths)
+    return np.where(strengths > NEGLIGIBLE, places + starts[:-1, None], -1)
+
+
+def _reasons(credits: Credits | None, owners: list[str], spots: Ints, values: Floats) -> list[dict[str, Any]]:
+    if credits:
+        terms = zip(credits.spell(spots), values.tolist())
+        return [{"feature": credits.feature, "term": term, "log_odds": value} for term, value in terms]
+    return [
+        {"feature": owners[spot % len(owners)], "log_odds": value}
+        for spot, value in zip(spots.tolist(), values.tolist())
+    ]

@@ -9,29 +9,35 @@ from bayesd.events.events import Events
 from bayesd.model.arrays import Ints
 from bayesd.model.coded import Coded
 from bayesd.model.delta import Delta, Example
-from bayesd.model.features.base import Observed
 from bayesd.model.model import Model
-from bayesd.model.scorer import Scorer
+from bayesd.model.scorer import Observed, Scorer
 
 
 class Learner:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
+        self._scorer_apart = Scorer(scorer.features, scorer.settings, together=False)
 
-    def learn(self, model: Model, events: Events, observed: dict[str, Observed] | None = None) -> Delta:
-        observed = observed or self._scorer.observe(events.features)
+    def learn(self, model: Model, events: Events, observed: Observed | None = None) -> Delta:
+        observed = observed or self._scorer.observe(model, events.features, len(events))
         return self._scorer.summarise(model, observed, events.labels, events.weights, events.times)
 
-    def undo(self, model: Model, examples: Sequence[Example]) -> Delta:
+    def undo(self, model: Model, examples: Sequence[Example]) -> list[Delta]:
         """Takes back what is left of learned events. The calibration that they taught stays."""
-        events = self.events_of(examples)
-        shares, time = model.remaining(np.array([each.learned_at for each in examples]), events.times)
-        observed, times = self._scorer.observe(events.features), np.full(len(events), time)
-        return self._scorer.summarise(model, observed, events.labels, events.weights * shares, times, undo=True)
+        deltas = []
+        for scorer, is_apart in ((self._scorer, False), (self._scorer_apart, True)):
+            if some := [each for each in examples if (each.learned_at <= model.apart) == is_apart]:
+                events = self.events_of(some)
+                shares, time = model.remaining(np.array([each.learned_at for each in some]), events.times)
+                observed, times = scorer.observe(model, events.features, len(events)), np.full(len(events), time)
+                deltas.append(
+                    scorer.summarise(model, observed, events.labels, events.weights * shares, times, undo=True)
+                )
+        return deltas
 
     def amendment(self) -> Delta:
         """A delta with no events, to carry a change to the calibration or the label delays."""
-        return Delta([], np.zeros(0), {}, 0, 0.0, self._scorer.settings.half_life)
+        return Delta([], np.zeros(0), 0, 0.0, self._scorer.settings.half_life)
 
     def events_of(self, examples: Sequence[Example]) -> Events:
         size = len(examples)
@@ -60,9 +66,9 @@ class Draft:
         self._model = model
         self._merged = 0
 
-    def add(self, delta: Delta) -> None:
-        self._deltas.append(delta)
-        self.events += delta.events
+    def add(self, *deltas: Delta) -> None:
+        self._deltas += deltas
+        self.events += sum(delta.events for delta in deltas)
 
     def model(self) -> Model:
         for delta in self._deltas[self._merged :]:

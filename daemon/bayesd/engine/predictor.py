@@ -8,11 +8,7 @@ from bayesd.model.model import Model
 from bayesd.model.scorer import Scorer, Scores
 
 SCORES_AT_ONCE = 500_000  # events times classes
-
-
-def largest_step(model: Model) -> int:
-    """How many events may be scored at once."""
-    return max(SCORES_AT_ONCE // max(len(model.classes), 2), 50)
+EVIDENCE_AT_ONCE = 12_000_000  # the same, times columns
 
 
 class Predictor:
@@ -24,16 +20,21 @@ class Predictor:
     def predict(self, model: Model, events: Events) -> list[Predictions]:
         """From one whole version of a model that another thread may be advancing."""
         with model.lock:
-            parts = events.split(largest_step(model))
+            parts = events.split(self.largest_step(model))
             return [self.answer(part, self.score(model, part), model.version) for part in parts]
 
+    def largest_step(self, model: Model) -> int:
+        """How many events may be scored at once."""
+        scores = min(SCORES_AT_ONCE, EVIDENCE_AT_ONCE // len(self._scorer.prior.columns))
+        return max(scores // max(len(model.classes), 2), 50)
+
     def score(self, model: Model, events: Events) -> Scores:
-        return self._scorer.score(model, self._scorer.observe(events.features), len(events))
+        return self._scorer.score(model, self._scorer.observe(model, events.features, len(events)), len(events))
 
     def answer(self, events: Events, scores: Scores, version: int) -> Predictions:
         chosen, labels, reasons = decide(scores, self._decision)
         explanations = explain(scores, chosen, self._output.explain) if self._output.explain else None
-        ranking, chances = rank(scores.probabilities, self._output.top)
+        ranking, chances = rank(scores.by_event, self._output.top)
         return Predictions(events, labels, reasons, scores.classes, ranking, chances, explanations, version)
 
     def test(self, labeled: Events, scores: Scores) -> Tested:

@@ -11,6 +11,7 @@ from bayesd.errors import UserError
 from bayesd.model.arrays import Column
 
 FORMAT = 2
+FEW = 8
 LARGEST_DECODED = 16 << 30
 ARRAY_TYPES = {"<f8", "<i8", "<u4", "<u2", "|u1"}
 
@@ -38,19 +39,23 @@ def check_format(found: int, what: str) -> None:
 
 
 def _pack_array(array: Column) -> tuple[str, tuple[int, ...], memoryview]:
-    if array.dtype.kind == "i":
-        fits = array.size and array.min() >= 0 and (largest := array.max()) < 1 << 32
-        array = array.astype(np.min_scalar_type(largest) if fits else np.int64, copy=False)
+    """Whole numbers take the fewest bytes that hold them. A leading "f" marks those that are floats."""
+    prefix = ""
+    if array.size > FEW and array.min() >= 0 and (largest := array.max()) < 1 << 32:
+        whole = array.astype(np.min_scalar_type(int(largest)))
+        if array.dtype.kind == "i" or (whole == array).all():
+            prefix, array = "f" * (array.dtype.kind == "f"), whole
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-    return array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data
+    return prefix + array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data
 
 
 def _unpack_array(_: object, packed: Any) -> Column:
     dtype, shape, data = packed
+    is_float, dtype = "f" in dtype, str(dtype).removeprefix("f")
     if dtype not in ARRAY_TYPES or not isinstance(shape, list) or not shape:
         raise ValueError("unknown kind of array")
     array = np.frombuffer(data, dtype).reshape(shape)
-    return array if array.dtype.kind == "f" else array.astype(np.int64, copy=False)
+    return np.require(array, np.float64 if is_float else np.int64, "A")
 
 
 @cache

@@ -2,13 +2,13 @@ import struct
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, compress, count
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Ints, factorize, objects
+from bayesd.model.arrays import Flags, Ints, objects
 
 
 @dataclass
@@ -27,8 +27,12 @@ class Coded:
     @classmethod
     def picked(cls, choices: list[Any], codes: Ints) -> "Coded":
         """From distinct choices, not all of which need be used."""
-        used, codes = factorize(codes)
-        return cls(choices if len(used) == len(choices) else [choices[code] for code in used.tolist()], codes)
+        if len(codes) == 1:
+            return cls([choices[codes[0]]], np.zeros(1, np.int64))
+        used = np.bincount(codes, minlength=len(choices)) > 0
+        return (
+            cls(choices, codes) if used.all() else cls(list(compress(choices, used)), (used.cumsum() - 1).take(codes))
+        )
 
     def __len__(self) -> int:
         return len(self.codes)

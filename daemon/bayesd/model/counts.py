@@ -1,245 +1,286 @@
-"""Weighted counts of keys (terms, categories, buckets) by class."""
+"""Weighted counts of keys (terms, categories, buckets and pairs) by class, for all tables in one store."""
 
-from collections.abc import Callable, Hashable
-from itertools import compress
-from typing import Literal
-from weakref import WeakSet
+from collections.abc import Callable
+from copy import copy
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from bayesd.model.arrays import Column, Flags, Floats, Ints, objects, sum_by, take_away, widen
-from bayesd.model.keyindex import KeyIndex
+from bayesd.kernels import table as kernels
+from bayesd.kernels.table import CELLS, COUNT, KEY, KEYS, SIZE, TABLE
+from bayesd.model.arrays import FADED_AWAY, Flags, Floats, Ids, Ints, Objects, objects, resized, take_away
+from bayesd.model.layout import Counting, Slot
 
-MAX_CELLS = 1 << 25  # 256 MiB of counts in one table, however many classes there are
+MAX_CELLS = 1 << 24  # in one table: 256 MiB of counts that aren't zero
 KEPT_BY_EVICTION = 0.8
-FADED_AWAY = 2.0**-40
-BYTES_PER_KEY = 34
 BYTES_PER_NAME = 64
-
-# What a key that occurs several times in an event adds: all of that, no more than a cap, or 1.
-Counting = Literal["occurrences", "capped", "presence"]
+LONGEST_NAME = 100
 
 
-class Counts(Struct, tag="counts", omit_defaults=True):
-    """The sparse form, which travels: key `keys[rows[i]]` has `values[i] * scale` in class `classes[i]`."""
-
-    keys: Ints
-    rows: Column
-    classes: Column
-    values: Floats
-    events: Floats  # by class, the weight of the events that had this feature
-    named: Column  # positions in `keys` that `names` spells out
-    names: list[str]
+class Table(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False):
+    slot: Slot
     limit: int
-    scale: float = 1.0
-    counting: Counting | None = None  # format 1 doesn't say
+    # A table goes on as it began, whatever the config or the release is now. Format 1 doesn't say how it counted.
+    counting: Counting | None = None
+    tokeniser: int = 1
 
 
-def _commonest(counts: Counts, size: int) -> Counts:
-    """Cuts counts that would overflow a table by themselves."""
-    kept = np.zeros(len(counts.keys), bool)
-    kept[sum_by(counts.rows, counts.values, len(kept)).argsort(kind="stable")[-size:]] = True
-    places, cells, named = kept.cumsum() - 1, kept[counts.rows], kept[counts.named]
-    return structs.replace(
-        counts,
-        keys=counts.keys[kept],
-        rows=places[counts.rows[cells]],
-        classes=counts.classes[cells],
-        values=counts.values[cells],
-        named=places[counts.named[named]],
-        names=list(compress(counts.names, named)),
-    )
+class Counts(Struct, array_like=True):
+    """The form that travels. Key i is in `tables[places[i]]`, and has the next `sizes[i]` classes and values."""
+
+    tables: list[Table]
+    events: Floats  # [table, class]: the weight of the events that had its feature
+    keys: Ints
+    places: Ints
+    sizes: Ints
+    classes: Ints
+    values: Floats
+    named: Ints  # positions in `keys` that `names` spells out
+    names: list[str]
+    scale: float = 1.0  # of the values and events
 
 
-class _Frozen:
-    def __init__(self, values: Floats) -> None:
-        self.values = values
-        self.overwritten: list[tuple[Ints, Ints, Floats]] = []
-
-    def restore(self) -> Floats:
-        copy = self.values.copy()
-        self.values = copy  # which ends the noting; a change that got into the copy was noted before it was made
-        for rows, classes, values in self.overwritten[::-1]:
-            copy[rows, classes] = values
-        return copy
-
-
-class CountTable:
-    """The dense form, which is scored from. Reading and merging cost only the keys that they touch."""
+class CountStore:
+    """Reading and merging cost only the keys that they touch, and a key only the classes that it came with."""
 
     def __init__(self) -> None:
-        self.limit = 0
-        self.counting: Counting | None = None
-        self.distinct = 0
-        self.evictions = 0
-        self._index = KeyIndex()
-        self._size = 1  # row 0 stays zero and answers for unknown keys
-        self._keys = np.zeros(1, np.int64)
-        self._names = np.empty(1, object)
-        self._named = np.zeros(1, bool)  # asking the names themselves would touch each string
-        self._live = np.zeros(1, bool)
-        self._values = np.zeros((1, 0))
-        self._totals = np.zeros(0)
-        self._events = np.zeros(0)
+        self.places: dict[Slot, int] = {}
+        self.tables: list[Table] = []
+        self.evictions = np.zeros(1, np.int64)
+        # By table. The last row of each stays zero, and answers for tables that aren't held.
+        self._sizes = np.zeros((1, 2), np.int64)
+        self._totals, self._events = np.zeros((1, 0)), np.zeros((1, 0))
         self._scale = 1.0  # true counts are stored ones times this, so that fading touches no row
-        self._frozen: WeakSet[_Frozen] = WeakSet()
-        self._derived: dict[Hashable, Floats] = {}
+        self._clear()
 
-    def lookup(self, keys: Ints, width: int) -> Floats:
-        """Counts as [class, key]."""
-        stored = self._values.take(self._index.find(keys), axis=0)
-        return np.multiply(widen(stored, width).T, self._scale, order="C")
+    def look_up(self, keys: Ints) -> tuple[Ints, Callable[[Ints], Floats]]:
+        """The positions of the keys that are held, and a way to get some keys' counts as [key, class]."""
+        found = self._find(keys)
+        return found.nonzero()[0], lambda at: self._gather(found.take(at), 1.0, self._zeros(len(at)))
 
-    def totals(self, width: int) -> Floats:
-        return widen(self._totals, width) * self._scale
+    def table(self, slot: Slot) -> Table | None:
+        return self.tables[self.places[slot]] if slot in self.places else None
 
-    def events(self, width: int) -> Floats:
-        return widen(self._events, width) * self._scale
+    def totals(self, slots: list[Slot]) -> Floats:
+        return np.maximum(self._totals[self._places_of(slots)], 0) * self._scale
 
-    def vocabulary(self) -> Ints:
-        return self._keys[self._live]
+    def events(self, slots: list[Slot]) -> Floats:
+        return self._events[self._places_of(slots)] * self._scale
 
-    def holds(self, keys: Ints) -> Flags:
-        return self._live.take(self._index.find(keys))
+    def distinct(self, slots: list[Slot]) -> Ints:
+        return self._sizes[self._places_of(slots), KEYS]
 
-    def names(self, keys: Ints) -> Column:
-        return self._names.take(self._index.find(keys))
+    def vocabulary(self, slot: Slot) -> Ints:
+        return self._rows[self._live_rows(self.places.get(slot, -1)), KEY]
 
-    def lacks_name(self, keys: Ints) -> Flags:
-        return ~self._named.take(self._index.find(keys))
+    def names(self, keys: Ints) -> Objects:
+        return self._names.take(self._find(keys))
 
-    def derived(self, name: Hashable, compute: Callable[[], Floats]) -> Floats:
-        """Remembers a sum over the whole vocabulary until the table next changes."""
-        if name not in self._derived:
-            self._derived[name] = compute()
-        return self._derived[name]
-
-    @property
-    def capacity(self) -> int:
-        return min(self.limit, MAX_CELLS // max(len(self._totals), 1))
+    def has_name(self, keys: Ints) -> Flags:
+        return self._named.take(self._find(keys))
 
     @property
     def nbytes(self) -> int:
-        named = self._size > 1 and self._names[1] is not None
-        return self._values.nbytes + len(self._keys) * BYTES_PER_KEY + named * self._size * BYTES_PER_NAME
+        arrays = self._index, self._rows[: self._used[KEYS]], self._cells[: self._used[CELLS]], self._totals
+        return sum(array.nbytes for array in arrays) + BYTES_PER_NAME * int(np.count_nonzero(self._named))
 
-    def add(self, counts: Counts, positions: Ints, width: int, factor: float) -> None:
-        """Merges `counts` times `factor`; its class i is this table's class `positions[i]`."""
-        self.limit, self.counting = counts.limit, self.counting or counts.counting
-        if self._size == 1 and not self._events.any():
-            self._scale = counts.scale  # a restored table then matches its original bit for bit
-        self.widen(width)
-        if len(counts.keys) > MAX_CELLS // width:
-            counts = _commonest(counts, MAX_CELLS // width)
-        rows = self._rows_for(counts.keys)
-        named = rows.take(counts.named)
-        self._names[named], self._named[named] = objects(counts.names), True
-        rescale = factor * counts.scale / self._scale
-        cell_rows, classes, values = (rows.take(counts.rows), positions.take(counts.classes), counts.values * rescale)
-        self._about_to_change(cell_rows, classes)
-        np.add.at(self._values.reshape(-1), cell_rows * width + classes, values)
-        self._totals += sum_by(classes, values, width)
-        self._events[positions] += counts.events * rescale
-        was_live = np.count_nonzero(self._live.take(rows))
-        self._live[cell_rows[values > 0]] = True
-        self.distinct += int(np.count_nonzero(self._live.take(rows)) - was_live)
-        self._derived.clear()
-        self._evict()
-
-    def remove(self, counts: Counts, positions: Ints, width: int, factor: float) -> None:
-        """The inverse of `add`, for as much as the table still holds."""
-        self.widen(width)
-        rows = self._index.find(counts.keys)
-        rescale = factor * counts.scale / self._scale
-        cells = rows.take(counts.rows), positions.take(counts.classes)
-        held = self._values[cells]
-        self._about_to_change(*cells)
-        self._values[cells] = take_away(held, counts.values * rescale)
-        self._totals = take_away(self._totals, sum_by(cells[1], held - self._values[cells], width))
-        self._events[positions] = take_away(self._events[positions], counts.events * rescale)
-        emptied = rows[self._live[rows] & ~self._values[rows].any(axis=1)]
-        self._live[emptied] = False
-        self.distinct -= len(emptied)
-        self._derived.clear()
+    def merge(self, counts: Counts, positions: Ints, factor: float) -> None:
+        """Its class i is this store's class `positions[i]`. A negative factor takes back as much as is still held."""
+        if not self.tables:
+            self._scale = counts.scale  # a restored store then matches its original bit for bit
+        places, rescale = self._enter(counts.tables), factor * counts.scale / self._scale
+        found = self._add(counts, places, positions.take(counts.classes), counts.values * rescale)
+        cells = places[:, None], positions
+        events = counts.events * abs(rescale)
+        self._events[cells] = self._events[cells] + events if factor > 0 else take_away(self._events[cells], events)
+        if factor < 0:
+            self._forget_names(found[self._rows[found, SIZE] == 0])
+        elif counts.names:
+            named = found.take(counts.named)
+            self._names[named], self._named[named] = objects(counts.names), True
+            self._forget_names(0)
+        self._tidy(places)
 
     def fade(self, factor: float) -> None:
         self._scale *= factor
-        self._derived.clear()
         if self._scale < FADED_AWAY:
-            self._values = self._values * self._scale
+            self._cells[: self._used[CELLS], COUNT] *= self._scale
             self._events *= self._scale
+            self._totals *= self._scale
             self._scale = 1.0
-            self._keep(np.flatnonzero(self._values.sum(axis=1) > FADED_AWAY))
-
-    def freeze(self) -> Callable[[], Counts]:
-        """The table as it is now. The slow conversion that it returns is safe to run on another thread.
-
-        The counts aren't copied until then: changes note what they overwrite, and the conversion puts that back.
-        """
-        size, events, limit, scale = self._size, self._events.copy(), self.limit, self._scale
-        keys, names, frozen = self._keys[1:size].copy(), self._names[1:size].copy(), _Frozen(self._values)
-        self._frozen.add(frozen)
-        counting = self.counting
-
-        def convert() -> Counts:
-            values = frozen.restore()[1:size]
-            rows, classes = (values != 0).nonzero()
-            named = names.astype(bool).nonzero()[0]
-            spelled = names[named].tolist()
-            return Counts(keys, rows, classes, values[rows, classes], events, named, spelled, limit, scale, counting)
-
-        return convert
-
-    def _about_to_change(self, rows: Ints, classes: Ints) -> None:
-        for frozen in self._frozen:
-            if frozen.values is self._values:
-                frozen.overwritten.append((rows, classes, self._values[rows, classes]))
+            self._drop_faded()
 
     def widen(self, width: int) -> None:
-        if width > len(self._totals):
-            self._evict(width)  # first, so that a burst of new classes never multiplies a full table
-            self._values = widen(self._values, width)
-            self._totals = widen(self._totals, width)
-            self._events = widen(self._events, width)
+        self._totals, self._events = (resized(each, len(each), width) for each in (self._totals, self._events))
 
-    def _rows_for(self, keys: Ints) -> Ints:
-        rows = self._index.find(keys)
-        if rows.all():
-            return rows
-        new = (rows == 0).nonzero()[0]
-        rows[new] = np.arange(self._size, self._size + len(new))
-        self._size += len(new)
-        if self._size > len(self._keys):
-            self._reserve(max(self._size, min(self._size * 3 // 2, self.capacity + len(new))))
-        self._keys[rows[new]] = keys[new]
-        self._index.add(keys[new], rows[new])
-        return rows
+    def freeze(self) -> Callable[[], Counts]:
+        """The store as it is now. The slow conversion that it returns is safe to run on another thread."""
+        frozen, (rows, cells) = copy(self), self._used
+        frozen._rows, frozen._cells, frozen._used = (
+            self._rows[:rows].copy(),
+            self._cells[:cells].copy(),
+            self._used.copy(),
+        )
+        frozen._names, frozen._named = self._names[:rows].copy(), self._named[:rows].copy()
+        frozen.tables, frozen._events = list(self.tables), self._events.copy()
+        return lambda: frozen._export(frozen._live_rows())
 
-    def _reserve(self, size: int) -> None:
-        def grown(old: Column) -> Column:
-            new = np.empty(size, object) if old.dtype == object else np.zeros((size, *old.shape[1:]), old.dtype)
-            new[: len(old)] = old
-            return new
+    def _clear(self) -> None:
+        self._index, self._rows, self._cells = np.zeros(2, np.int32), np.zeros((1, 4), np.int64), np.zeros((1, 2))
+        self._names, self._named = np.empty(1, object), np.zeros(1, bool)
+        self._used = np.array([1, 0])
 
-        self._keys, self._names, self._named = grown(self._keys), grown(self._names), grown(self._named)
-        self._live, self._values = grown(self._live), grown(self._values)
+    def _find(self, keys: Ints) -> Ids:
+        found = np.empty(len(keys), np.int32)
+        kernels.find(self._index, self._rows, keys, found)
+        return found
 
-    def _evict(self, width: int = 1) -> None:
+    def _zeros(self, keys: int) -> Floats:
+        return np.zeros((keys, self._totals.shape[1]))
+
+    def _gather(self, found: Ids, factor: float, counts: Floats) -> Floats:
+        kernels.gather(self._rows, self._cells, found, self._scale * factor, counts)
+        return counts
+
+    def _places_of(self, slots: list[Slot]) -> list[int]:
+        return [self.places.get(slot, -1) for slot in slots]
+
+    def _live_rows(self, place: int | None = None) -> Ints:
+        rows = self._rows[: self._used[KEYS]]
+        return (rows[:, SIZE] > 0 if place is None else (rows[:, SIZE] > 0) & (rows[:, TABLE] == place)).nonzero()[0]
+
+    def _enter(self, tables: list[Table]) -> Ints:
+        places = [self.places.setdefault(table.slot, len(self.places)) for table in tables]
+        for place, table in zip(places, tables):
+            if place == len(self.tables):
+                self.tables.append(table)
+            elif table != (held := self.tables[place]):
+                self.tables[place] = Table(held.slot, table.limit, held.counting or table.counting, held.tokeniser)
+        if (size := len(self.tables) + 1) > len(self._sizes):
+            self._sizes, self._totals, self._events, self.evictions = (
+                resized(each, size) for each in (self._sizes, self._totals, self._events, self.evictions)
+            )
+        return np.array(places, np.int64)
+
+    def _add(self, counts: Counts, places: Ints, classes: Ints, values: Floats, signed: bool = False) -> Ids:
+        self._reserve_rows(int(self._used[KEYS]) + len(counts.keys))
+        given = counts.keys, places.take(counts.places), counts.sizes.cumsum(), classes, values, signed
+        found, done = np.empty(len(counts.keys), np.int32), 0
+        while True:
+            held = self._index, self._rows, self._cells, self._used, self._sizes, self._totals
+            if (done := kernels.add(*held, *given, done, found)) == len(found):
+                return found
+            self._cells = resized(self._cells, len(self._cells) * 3 // 2 + 2 * int(counts.sizes[done:].sum()))
+
+    def _reserve_rows(self, count: int) -> None:
+        if count > len(self._rows):
+            size = max(count, len(self._rows) * 3 // 2)
+            self._rows, self._names, self._named = (
+                resized(each, size) for each in (self._rows, self._names, self._named)
+            )
+        if 2 * count > len(self._index):
+            self._index = np.zeros(1 << (3 * count).bit_length(), np.int32)
+            kernels.reindex(self._rows, int(self._used[KEYS]), self._index)
+
+    def _export(self, rows: Ints) -> Counts:
+        keys, sizes, places = (self._rows[rows, field] for field in (KEY, SIZE, TABLE))
+        classes, values = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
+        kernels.copy_cells(self._rows, self._cells, rows, classes, values)
+        named = self._named.take(rows).nonzero()[0]
+        names = self._names.take(rows.take(named)).tolist()
+        return Counts(self.tables, self._events[:-1], keys, places, sizes, classes, values, named, names, self._scale)
+
+    def _tidy(self, places: Ints) -> None:
+        for place, (keys, cells) in zip(places.tolist(), self._sizes[places].tolist()):
+            if keys > self.tables[place].limit or cells > MAX_CELLS:
+                self._evict(place)
+        if (self._used > (2, 5) * self._sizes.sum(axis=0) + 10_000).any():
+            self._rebuild(self._live_rows())
+
+    def _evict(self, place: int) -> None:
         """Drops the rarest keys, the oldest first among equals, so that every replica drops the same."""
-        capacity = min(self.capacity, MAX_CELLS // width)
-        if self._size - 1 > capacity:
-            rarest_first = self._values[1 : self._size].sum(axis=1).argsort(kind="stable") + 1
-            kept = np.sort(rarest_first[-max(int(capacity * KEPT_BY_EVICTION), 1) :])
-            self.evictions += self._size - 1 - len(kept)
-            self._keep(kept)
+        rows = self._live_rows(place)
+        rows = rows[self._sums(rows).argsort(kind="stable")[::-1]]
+        fits = self._rows[rows, SIZE].cumsum() <= MAX_CELLS * KEPT_BY_EVICTION
+        dropped = np.sort(rows[max(min(int(self.tables[place].limit * KEPT_BY_EVICTION), int(fits.sum())), 1) :])
+        gone = self._export(dropped)
+        self._totals[place] -= np.bincount(gone.classes, gone.values, self._totals.shape[1])
+        self._sizes[place] -= len(dropped), len(gone.values)
+        self.evictions[place] += len(dropped)
+        self._rows[dropped, SIZE] = 0
+        self._forget_names(dropped)
 
-    def _keep(self, rows: Ints) -> None:
-        rows = np.append(0, rows)
-        self._keys, self._names, self._values = self._keys[rows], self._names[rows], self._values[rows]
-        self._size, self._named = len(rows), self._named[rows]
-        self._live = np.asarray(self._values.any(axis=1))
-        self._totals = self._values.sum(axis=0)
-        self.distinct = int(self._live.sum())
-        self._index = KeyIndex()
-        self._index.add(self._keys[1:], np.arange(1, self._size))
+    def _sums(self, rows: Ints) -> Floats:
+        sizes = self._rows[rows, SIZE]
+        classes, values = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
+        kernels.copy_cells(self._rows, self._cells, rows, classes, values)
+        return np.bincount(np.arange(len(rows)).repeat(sizes), values, len(rows)).astype(np.float64)
+
+    def _drop_faded(self) -> None:
+        rows = self._live_rows()
+        self._rebuild(rows[self._sums(rows) > FADED_AWAY], resum=True)
+
+    def _rebuild(self, rows: Ints, resum: bool = False) -> None:
+        kept, totals = self._export(rows), self._totals.copy()
+        self._clear()
+        self._sizes[:], self._totals[:] = 0, 0
+        named = self._add(kept, np.arange(len(self.tables)), kept.classes, kept.values).take(kept.named)
+        self._names[named], self._named[named] = objects(kept.names), True
+        self._forget_names(0)
+        self._totals = self._totals if resum else totals
+
+    def _forget_names(self, rows: Ints | Ids | int) -> None:
+        self._names[rows], self._named[rows] = None, False
+
+
+class CountOverlay(CountStore):
+    """Reads as a base store with what is added and taken back here. The base is left as it is.
+
+    It evicts nothing, and `distinct` goes on counting the keys that are emptied.
+    """
+
+    def __init__(self, base: CountStore) -> None:
+        self._base, self._base_factor, self._scale = base, 1.0, 1.0
+        self.places, self.tables, self.evictions = dict(base.places), list(base.tables), base.evictions
+        self._totals, self._events, self._sizes = (
+            base._totals * base._scale,
+            base._events * base._scale,
+            base._sizes.copy(),
+        )
+        self._clear()
+
+    def look_up(self, keys: Ints) -> tuple[Ints, Callable[[Ints], Floats]]:
+        (held, of_base), found = self._base.look_up(keys), self._find(keys)
+        is_held = found > 0
+        is_held[held] = True
+
+        def counts(at: Ints) -> Floats:
+            below = resized(of_base(at), len(at), self._totals.shape[1])
+            below *= self._base_factor
+            return self._gather(found.take(at), 1.0, below)
+
+        return is_held.nonzero()[0], counts
+
+    def vocabulary(self, slot: Slot) -> Ints:
+        return np.union1d(super().vocabulary(slot), self._base.vocabulary(slot))
+
+    def has_name(self, keys: Ints) -> Flags:
+        return super().has_name(keys) | self._base.has_name(keys)
+
+    def fade(self, factor: float) -> None:
+        self._base_factor *= factor
+        super().fade(factor)
+
+    def _add(self, counts: Counts, places: Ints, classes: Ints, values: Floats, signed: bool = False) -> Ids:
+        is_new = np.ones(len(counts.keys), bool)
+        is_new[self.look_up(counts.keys)[0]] = False
+        sizes, found = self._sizes.copy(), super()._add(counts, places, classes, values, signed=True)
+        sizes[:, KEYS] += np.bincount(places.take(counts.places[is_new]), minlength=len(sizes))
+        self._sizes = sizes
+        return found
+
+    def _tidy(self, places: Ints) -> None:
+        pass
+
+    def _drop_faded(self) -> None:
+        pass

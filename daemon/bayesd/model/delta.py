@@ -4,14 +4,14 @@ from msgspec import Struct, field
 
 from bayesd.model.arrays import Floats
 from bayesd.model.calibration import Calibration
+from bayesd.model.comoments import Comoments
 from bayesd.model.counts import Counts
 from bayesd.model.delays import Delays
 from bayesd.model.forgetting import Period
+from bayesd.model.format1 import OldCounts, OldMoments, upgraded
+from bayesd.model.layout import Slot
 from bayesd.model.moments import Moments
 from bayesd.model.settings import Span
-
-# A feature's name, what is counted of it (its basis), and one of its tables. Unlike statistics never share one.
-Slot = tuple[str, str, str]
 
 
 class Example(Struct, array_like=True, gc=False):
@@ -39,13 +39,24 @@ class Delta(Struct, omit_defaults=True):
 
     classes: list[str]
     class_totals: Floats = field(name="weights")
-    tables: dict[Slot, Counts | Moments]
     events: int
     time: float  # of the newest event, in seconds; the statistics are faded up to it
     half_life: Span | None = None
+    counts: list[Counts] = []
+    moments: Moments | None = None
+    comoments: list[Comoments] = []
     calibration: Calibration | None = field(name="trust", default=None)
     undo: bool = False
     sample_weight: float | None = None  # summed over the events, with no fading, where that isn't 1 each
+    apart: int | None = None  # how many events came up to the last that taught no combination; all, in format 1
     delays: Delays | None = None
     periods: list[Period] = []  # of a whole model whose half-life was changed
     reserve: Reserve | None = None  # never in a snapshot or an export
+    format_1: dict[Slot, OldCounts | OldMoments] | None = field(name="tables", default=None)
+
+    def __post_init__(self) -> None:
+        if self.format_1:
+            try:
+                (self.counts, self.moments), self.format_1 = upgraded(self.format_1), None
+            except IndexError as error:
+                raise ValueError(str(error)) from None

@@ -1,17 +1,21 @@
 import threading
 from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bayesd.model import forgetting
-from bayesd.model.arrays import Floats, Ints, take_away, widen
+from bayesd.model.arrays import FADED_AWAY, Floats, Ints, resized, take_away
 from bayesd.model.calibration import Calibration
-from bayesd.model.counts import FADED_AWAY, Counts, CountTable
+from bayesd.model.comoments import ComomentStore
+from bayesd.model.counts import CountOverlay, CountStore
 from bayesd.model.delays import Delays
-from bayesd.model.delta import Delta, Example, Slot
+from bayesd.model.delta import Delta, Example
 from bayesd.model.forgetting import Period
-from bayesd.model.moments import MomentTable
-from bayesd.model.overlay import Overlay
+from bayesd.model.layout import Slot
+from bayesd.model.moments import MomentStore
+
+T = TypeVar("T")
 
 
 class Model:
@@ -26,15 +30,16 @@ class Model:
         self.generation = generation  # how many imports came before it
         self.classes: dict[str, int] = {}
         self.class_totals = np.zeros(0)
-        self.counts: dict[Slot, CountTable] = {}
-        self.moments: dict[Slot, MomentTable] = {}
+        self.counts, self.moments, self.comoments = CountStore(), MomentStore(), ComomentStore()
         self.calibration = Calibration.empty()
         self.delays: Delays | None = None
         self.reserve: dict[str, list[Example]] = {}
         self.events = 0
+        self.apart = 0  # the events up to this one taught no combinations or co-moments
         self.sample_weight = 0.0
         self.time = 0.0
         self.periods = [Period(0, 0.0, 0.0, None)]
+        self._derived: dict[object, Any] = {}
         for delta in deltas:
             self.merge(delta)
 
@@ -45,6 +50,7 @@ class Model:
             self.version = version
 
     def merge(self, delta: Delta) -> None:
+        self._derived = {}
         factor = self._fade_up_to(delta)
         if delta.calibration:
             self.calibration = self.calibration.then(delta.calibration)
@@ -55,8 +61,20 @@ class Model:
         if factor >= FADED_AWAY:
             self._merge_statistics(delta, factor)
 
-    def tables(self) -> dict[Slot, CountTable | MomentTable]:
-        return {**self.counts, **self.moments}
+    def derived(self, compute: Callable[["Model"], T]) -> T:
+        """Remembers what `compute` makes of the model, until it next changes."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        found: T = self._derived[compute]
+        return found
+
+    def slots(self) -> list[Slot]:
+        """The features' tables that hold anything."""
+        return [slot for slot in (*self.counts.places, *self.moments.learned()) if slot[0]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes + self.moments.nbytes + self.comoments.nbytes
 
     def live_classes(self) -> Ints:
         """Positions of the classes that haven't been withdrawn or forgotten."""
@@ -83,22 +101,25 @@ class Model:
 
     def freeze(self) -> Callable[[], Delta]:
         """The model as it is now. The slow conversion that it returns is safe to run on another thread."""
-        frozen = {slot: table.freeze() for slot, table in self.tables().items()}
+        counts = self.counts.freeze()
         delta = Delta(
             list(self.classes),
             self.class_totals.copy(),
-            {},
             self.events,
             self.time,
             self.periods[-1].half_life,
+            [],
+            self.moments.export() if self.moments.places else None,
+            self.comoments.export(),
             self.calibration if self.calibration.columns else None,
             sample_weight=None if self.sample_weight == self.events else self.sample_weight,
+            apart=self.apart,
             delays=self.delays,
             periods=self.periods if len(self.periods) > 1 else [],
         )
 
         def convert() -> Delta:
-            delta.tables = {slot: table() for slot, table in frozen.items()}
+            delta.counts = [counts()]
             return delta
 
         return convert
@@ -111,32 +132,34 @@ class Model:
         self.periods = delta.periods or forgetting.continued(self.periods, self.events, self.time, delta.half_life)
         halvings = forgetting.halvings(delta.half_life, delta.events, delta.time - self.time)
         self.time = max(self.time, delta.time)
+        apart = delta.events if delta.apart is None else delta.apart
+        self.apart = self.events + apart if apart else self.apart
         self.events += delta.events
         self.sample_weight += delta.events if delta.sample_weight is None else delta.sample_weight
         factor: float = 0.5 ** abs(halvings)
         if halvings <= 0:
             return factor
         self.class_totals *= factor
-        for table in self.tables().values():
-            table.fade(factor)
+        for store in (self.counts, self.moments, self.comoments):
+            store.fade(factor)
         return 1.0
 
     def _merge_statistics(self, delta: Delta, factor: float) -> None:
         positions = self._positions(delta.classes)
         width = len(self.classes)
         if width > len(self.class_totals):
-            self.class_totals = widen(self.class_totals, width)
-            for table in self.tables().values():
-                table.widen(width)
+            self.class_totals = resized(self.class_totals, width)
+            self.counts.widen(width)
+            self.moments.widen(width)
         change = take_away if delta.undo else np.add
         self.class_totals[positions] = change(self.class_totals[positions], delta.class_totals * factor)
-        for slot, summary in delta.tables.items():
-            if isinstance(summary, Counts):
-                counts = self.counts.get(slot) or self.counts.setdefault(slot, CountTable())
-                (counts.remove if delta.undo else counts.add)(summary, positions, width, factor)
-            else:
-                moments = self.moments.get(slot) or self.moments.setdefault(slot, MomentTable())
-                (moments.remove if delta.undo else moments.add)(summary, positions, width, factor)
+        factor = -factor if delta.undo else factor
+        for counts in delta.counts:
+            self.counts.merge(counts, positions, factor)
+        if delta.moments:
+            self.moments.merge(delta.moments, positions, factor)
+        for comoments in delta.comoments:
+            self.comoments.merge(comoments, positions, factor)
 
     def _positions(self, classes: list[str]) -> Ints:
         """A new class takes the place of one that has faded away or been withdrawn, if there is one."""
@@ -163,9 +186,13 @@ class Fork(Model):
         super().__init__((), base.version, base.generation)
         self.classes, self.class_totals, self.reserve = base.classes, base.class_totals.copy(), dict(base.reserve)
         self.calibration, self.delays, self.periods = base.calibration, base.delays, base.periods
+        self.apart = base.apart
         self.events, self.sample_weight, self.time = base.events, base.sample_weight, base.time
-        self.counts = {slot: Overlay(table) for slot, table in base.counts.items()}
-        self.moments = {slot: table.fork() for slot, table in base.moments.items()}
+        self.counts, self.moments, self.comoments = (
+            CountOverlay(base.counts),
+            base.moments.fork(),
+            base.comoments.fork(),
+        )
 
     def freeze(self) -> Callable[[], Delta]:
         raise TypeError("a fork holds only its changes, so it can't be exported")

@@ -1,86 +1,103 @@
 """Reads a model through a config: scores events on it and summarises events for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesd.errors import UserError
-from bayesd.model import forgetting
-from bayesd.model.arrays import Flags, Floats, Ints, softmax, sum_by
-from bayesd.model.calibration import Calibration, ColumnName
+from bayesd.kernels.likelihoods import softmax
+from bayesd.model import dependence, forgetting
+from bayesd.model.arrays import Floats, Ints
+from bayesd.model.bags import Labeled
+from bayesd.model.calibration import Prior
 from bayesd.model.coded import Coded
-from bayesd.model.counts import Counts
-from bayesd.model.delta import Delta, Slot
-from bayesd.model.features.base import Evidence, Feature, Learned, Observed, Values
+from bayesd.model.delta import Delta
+from bayesd.model.features.base import Feature, Values
+from bayesd.model.layout import Layout
 from bayesd.model.model import Model
-from bayesd.model.moments import Moments
-from bayesd.model.observations import Bag, Labeled
+from bayesd.model.scorers.base import Evidence, FeatureScorer
+from bayesd.model.scorers.choices import ChoiceScorer
+from bayesd.model.scorers.curves import CurveScorer
+from bayesd.model.scorers.joint import JointScorer
+from bayesd.model.scorers.terms import TermScorer
 from bayesd.model.settings import ModelSettings
 
-PRIOR: ColumnName = ("", "prior")
+Observed = list[Any]  # by scorer
 
 
-@dataclass
+class Weighing:
+    """What a model makes of its columns."""
+
+    def __init__(self, model: Model, coefficients: Floats, owners: list[str]) -> None:
+        self.coefficients, self.owners, self.width = coefficients, owners, len(model.classes)
+        self.positions = model.live_classes()  # evidence is laid out by all the model's classes
+        names = list(model.classes)
+        self.classes = [names[position] for position in self.positions]
+        self.prior = model.class_totals[self.positions] / model.class_totals[self.positions].sum()
+        self.log_prior = np.zeros(self.width)
+        self.log_prior[self.positions] = np.log(self.prior)
+
+
 class Scores:
-    classes: list[str]
-    positions: Ints  # of those classes among the model's, which the evidence is laid out by
-    prior: Floats
-    evidence: dict[str, Evidence]
-    coefficients: Floats  # the prior's, then those of the evidence's columns
-    known: Flags
-
-    @cached_property
-    def log_odds(self) -> Floats:
-        """[class, event], up to a constant for each event."""
-        columns = [column for evidence in self.evidence.values() for column in evidence.columns]
-        total = np.zeros(columns[0].shape)
-        for coefficient, column in zip(self.coefficients[1:].tolist(), columns):
-            total += column if coefficient == 1 else coefficient * column
-        if len(self.positions) < len(total):
-            total = total[self.positions]
-        total += self.coefficients[0] * np.log(self.prior)[:, None]
-        return total
-
-    @cached_property
-    def probabilities(self) -> Floats:
-        """[class, event]; the prior where no feature is known."""
-        if len(self.classes) < 2:
-            return np.ones((len(self.classes), len(self.known)))
-        probabilities = softmax(self.log_odds)
+    def __init__(self, weighing: Weighing, evidence: list[Evidence], size: int) -> None:
+        self.weighing, self.evidence, self.classes, self.prior = weighing, evidence, weighing.classes, weighing.prior
+        self.known = np.zeros(size, bool)  # by event, whether the model knows anything of it
+        for each in evidence:
+            self.known |= each.known
+        coefficients = weighing.coefficients
+        # [event, class], up to a constant for each event
+        self.log_odds = self.summed(np.arange(size), coefficients, np.zeros(len(coefficients), np.int64), 1)[:, 0]
+        self.by_event = np.empty(self.log_odds.shape)  # the prior where nothing is known
+        softmax(self.log_odds, self.by_event)
         if not self.known.all():
-            probabilities[:, ~self.known] = self.prior[:, None]
-        return probabilities
+            self.by_event[~self.known] = self.prior
 
-    def stacked(self, rows: Ints) -> Floats:
-        """[column, class, event] for some events."""
-        stack = np.empty((len(self.coefficients), len(self.classes), len(rows)))
-        stack[0] = np.log(self.prior)[:, None]
-        columns = (column for evidence in self.evidence.values() for column in evidence.columns)
-        for index, column in enumerate(columns, 1):
-            stack[index] = (column if len(column) == len(self.classes) else column[self.positions]).take(rows, axis=1)
-        return stack
+    @property
+    def probabilities(self) -> Floats:
+        """[class, event]."""
+        return self.by_event.T
+
+    def columns(self, events: Ints) -> Floats:
+        """[event, column, class]."""
+        count = len(self.weighing.coefficients)
+        return self.summed(events, np.ones(count), np.arange(count), count)
+
+    def summed(self, events: Ints, coefficients: Floats, targets: Ints, count: int) -> Floats:
+        """[event, target, class]: each column times its coefficient, added to its target."""
+        weighing = self.weighing
+        out = np.zeros((len(events), count, weighing.width))
+        out[:, targets[0]] = coefficients[0] * weighing.log_prior
+        for each in self.evidence:
+            each.add_to(out, events, coefficients, targets)
+        return out if len(self.classes) == weighing.width else out.take(weighing.positions, axis=2)
 
 
 class Scorer:
     """Any thread may use it."""
 
-    def __init__(self, features: Mapping[str, Feature], settings: ModelSettings) -> None:
-        self.features = features
-        self.settings = settings
-        # Features repeat each other, so the more there are, the less each counts at first.
-        discount = len(features) ** -0.5 if settings.weighted else 1.0
-        self.initial_coefficients = {PRIOR: 1.0} | {
-            (name, source): weight * discount
-            for name, feature in features.items()
-            for source, weight in feature.sources(settings).items()
-        }
-        self._solved = Calibration.empty(), np.array(list(self.initial_coefficients.values()))
+    def __init__(self, features: Mapping[str, Feature], settings: ModelSettings, together: bool = True) -> None:
+        self.features, self.settings = features, settings
+        self.layout = layout = Layout(discount=len(features) ** -0.5 if settings.weighted else 1.0)
+        for name, feature in features.items():
+            feature.lay_out(name, settings, layout)
+        adders = dependence.add_pairs, dependence.add_cells
+        pairs, cells = (add(layout) if together else [] for add in adders)
+        groups = dependence.add_groups(layout) if together else []
+        curves = [group.column + own for group in groups for own in (0, 1)]
+        self.prior = Prior.of(layout.columns, [each.column for each in pairs], [each.column for each in cells], curves)
+        self._together = bool(pairs)
+        self._owners = [owner for owner, _ in layout.columns]
+        self._scorers: list[FeatureScorer] = [TermScorer(spec, settings) for spec in layout.terms]
+        self._scorers += [ChoiceScorer(layout, pairs + cells, settings)] if layout.choices else []
+        self._scorers += [CurveScorer(layout.numbers, settings)] if layout.numbers else []
+        self._scorers += map(JointScorer, groups)
+        self._logarithms = [place for place, spec in enumerate(layout.numbers) if spec.logarithm]
+        self._counts = [place for place, spec in enumerate(layout.numbers) if spec.curve == "poisson"]
 
     def check(self, model: Model) -> None:
         held: dict[str, set[str]] = {}
-        for name, basis, _ in model.tables():
+        for name, basis, _ in model.slots():
             held.setdefault(name, set()).add(basis)
         for name, feature in self.features.items():
             if name in held and feature.basis not in held[name]:
@@ -90,56 +107,39 @@ class Scorer:
                     f"`path: {feature.path or name}`) to learn it afresh."
                 )
 
-    def learned(self, model: Model, name: str) -> Learned:
-        return Learned(model, name, self.features[name].basis, self.settings)
+    def weighing(self, model: Model) -> Weighing:
+        solved = self.prior.solve(model.calibration) if self.settings.weighted else self.prior.mean
+        return Weighing(model, solved, self._owners)
 
-    def coefficients(self, model: Model) -> Floats:
-        solved = self._solved
-        if self.settings.weighted and solved[0] is not model.calibration:
-            solved = self._solved = model.calibration, model.calibration.coefficients(self.initial_coefficients)
-        return solved[1]
+    def observe(self, model: Model, columns: Mapping[str, Values], size: int) -> Observed:
+        numbers = (
+            np.array([columns[spec.slot[0]] for spec in self.layout.numbers], np.float64).reshape(-1, size).T.copy()
+        )
+        for place in self._logarithms:
+            numbers[:, place] = np.log(np.where(numbers[:, place] > 0, numbers[:, place], np.nan))
+        for place in self._counts:
+            numbers[numbers[:, place] < 0, place] = np.nan
+        return [scorer.observe(model, columns, numbers) for scorer in self._scorers]
 
-    def observe(self, columns: Mapping[str, Values]) -> dict[str, Observed]:
-        return {name: feature.observe(columns[name], self.settings) for name, feature in self.features.items()}
-
-    def score(self, model: Model, observed: dict[str, Observed], size: int) -> Scores:
-        positions = model.live_classes()
-        names = list(model.classes)
-        prior = model.class_totals[positions] / model.class_totals[positions].sum()
-        classes = [names[i] for i in positions]
-        scores = Scores(classes, positions, prior, {}, self.coefficients(model), np.zeros(size, bool))
-        if len(positions) > 1:
-            for name, feature in self.features.items():
-                evidence = scores.evidence[name] = feature.score(observed[name], self.learned(model, name))
-                scores.known |= evidence.known
-        return scores
+    def score(self, model: Model, observed: Observed, size: int) -> Scores:
+        weighing = model.derived(self.weighing)
+        scorers = self._scorers if len(weighing.classes) > 1 else []
+        return Scores(weighing, [scorer.score(model, each) for scorer, each in zip(scorers, observed)], size)
 
     def summarise(
-        self,
-        model: Model,
-        observed: dict[str, Observed],
-        labels: Coded,
-        weights: Floats,
-        times: Floats,
-        undo: bool = False,
+        self, model: Model, observed: Observed, labels: Coded, weights: Floats, times: Floats, undo: bool = False
     ) -> Delta:
         """The delta that teaches these events to `model`, in their order."""
-        classes, positions = labels.distinct, labels.codes
-        newest, half_life = float(times.max()), self.settings.half_life
+        newest, half_life, size = float(times.max()), self.settings.half_life, len(labels)
         sample_weight = None if undo or (weights == 1).all() else float(weights.sum())
-        if not undo:
-            weights = weights * forgetting.remaining(half_life, np.arange(len(positions))[::-1], newest - times)
-        events = Labeled(positions, weights, len(classes))
-        tables: dict[Slot, Counts | Moments] = {}
-        for name in self.features:
-            learned = self.learned(model, name)
-            for table, seen in observed[name].tables.items():
-                if seen.present.any():
-                    tables[learned.slot(table)] = (
-                        seen.summarise(events, learned.counts(table))
-                        if isinstance(seen, Bag)
-                        else seen.summarise(events)
-                    )
-        by_class = sum_by(positions, weights, len(classes))
-        count = 0 if undo else len(positions)
-        return Delta(classes, by_class, tables, count, newest, half_life, undo=undo, sample_weight=sample_weight)
+        if half_life and not undo:
+            weights = weights * forgetting.remaining(half_life, np.arange(size)[::-1], newest - times)
+        events = Labeled(labels.codes, weights, len(labels.distinct))
+        totals = np.bincount(labels.codes, weights, events.width).astype(np.float64, copy=False)
+        delta = Delta(
+            labels.distinct, totals, 0 if undo else size, newest, half_life, undo=undo, sample_weight=sample_weight
+        )
+        delta.apart = 0 if self._together else delta.events
+        for scorer, each in zip(self._scorers, observed):
+            scorer.summarise(model, each, events, delta)
+        return delta

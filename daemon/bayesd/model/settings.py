@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
+LEAST_SMOOTHING = 1e-3
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -56,3 +57,9 @@ class ModelSettings(Section):
     @property
     def weighted(self) -> bool:
         return self.method == "weighted"
+
+    def rule(self, pseudo_count: float) -> tuple[Literal["lift", "multinomial"], float]:
+        """How counts become evidence, and what is added to each."""
+        if self.weighted:
+            return "lift", pseudo_count * max(self.smoothing, LEAST_SMOOTHING)
+        return "multinomial", max(self.smoothing, 1e-300)

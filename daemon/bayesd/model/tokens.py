@@ -1,123 +1,105 @@
-"""Splits a whole batch of texts into words, word n-grams and character n-grams, with no loop over words."""
+"""Splits a whole batch of texts into words, word n-grams and character n-grams."""
 
 import unicodedata
-from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesd.model.arrays import Flags, Ints
-from bayesd.model.hashing import Codes, code_points, hash_pairs, hash_spans
+from bayesd.kernels import keys as kernels
+from bayesd.kernels.keys import CHARACTERS_READ, CODE_BITS, EMOJI, IN_WORD, MARK, SPACE, UNSPACED
+from bayesd.model.arrays import Flags, Ids, Ints
+from bayesd.model.cleaning import clean, fold
 
-CHARACTERS_READ = 1000  # of each text, for character n-grams: longer texts have enough words
-CODE_BITS = 21
-CODES_AT_ONCE = 50_000  # so that the arrays of a stretch of text stay in the CPU's cache
-
-IN_WORD, UNSPACED, MARK, SPACE, UNCLASSIFIED = 1, 2, 4, 8, 128
+# A table is read by the tokeniser that began it. The first, of format 1, cleans nothing and skips emoji.
+TOKENISER = 2
+UNCLASSIFIED = 128
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 JOINERS = "\u200c\u200d"  # inside Persian and Indic words
 
-# Filled in as characters are met: classifying all of Unicode would take a second at start-up.
-_traits_by_code = np.full(0x110000, UNCLASSIFIED, np.uint8)
-
 
 class Tokens(NamedTuple):
-    """Token i is `keys[i]`, from `starts[i]` to `ends[i]` of the joined text, in event `rows[i]`."""
-
-    keys: Ints
-    rows: Ints
+    keys: Ints  # each text has a segment for each table
     starts: Ints
-    ends: Ints
+    first_words: Ids  # the word that each key begins with or lies in, or -1
+    words: Ints  # [word, key | start | end] in `joined`
+    joined: str
+
+    def spell(self, occurrences: Ints, lengths: Ints | int = 1) -> list[str]:
+        first = self.first_words.take(occurrences)
+        spans = zip(self.words[first, 1].tolist(), self.words[first + lengths - 1, 2].tolist())
+        return [self.joined[start:end].lower() for start, end in spans]
 
 
-class Texts:
-    def __init__(self, texts: list[str]) -> None:
-        folded = [text if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
-        # ASCII is folded all at once. Its bytes mean the same wherever they are in UTF-8.
-        self._joined = "\n".join(["", *folded, ""]).encode().lower().decode()
-        lengths = np.fromiter(map(len, folded), np.int64, len(folded))
-        self._bounds = np.append(0, (lengths + 1).cumsum())
-
-    @cached_property
-    def words(self) -> Tokens:
-        """Runs of letters, digits and marks. In scripts without spaces each letter is a word."""
-        bounds = self._bounds
-        cuts = bounds[bounds.searchsorted(np.arange(CODES_AT_ONCE, bounds[-1], CODES_AT_ONCE))].tolist()
-        found = [_words(self._joined[first : last + 1], first) for first, last in pairwise([0, *cuts, bounds[-1]])]
-        keys, starts, ends = found[0] if len(found) == 1 else map(np.concatenate, zip(*found))
-        return Tokens(keys, self._rows_at(starts), starts, ends)
-
-    def phrases(self, length: int) -> Tokens:
-        """Runs of `length` words."""
-        keys, rows, starts, ends = self.words
-        if length == 1:
-            return self.words
-        first = (rows[length - 1 :] == rows[: 1 - length]).nonzero()[0]
-        joined = keys.take(first)
-        for step in range(1, length):
-            joined = hash_pairs(joined, keys.take(first + step))
-        return Tokens(joined, rows.take(first), starts.take(first), ends.take(first + length - 1))
-
-    def characters(self) -> Tokens:
-        """Runs of one to three characters, packed into their keys. Spaces are skipped: writers vary in them."""
-        codes = code_points(self._joined)
-        at = (_traits(codes) & SPACE == 0).nonzero()[0]
-        rows = self._rows_at(at)
-        if np.diff(self._bounds).max(initial=0) > CHARACTERS_READ:
-            early = at - self._bounds.take(rows) <= CHARACTERS_READ
-            at, rows = at[early], rows[early]
-        single = codes.take(at).astype(np.int64) + 1
-        double = single[:-1] << CODE_BITS | single[1:]
-        triple = double[:-1] << CODE_BITS | single[2:]
-        two, three = rows[:-1] == rows[1:], rows[:-2] == rows[2:]
-        keys = np.concatenate([single, double[two], triple[three]])
-        middles = np.concatenate([at, at[:-1][two], at[1:-1][three]])  # an explanation credits the word there
-        return Tokens(keys, np.concatenate([rows, rows[:-1][two], rows[:-2][three]]), middles, middles)
-
-    def spell(self, tokens: Tokens, which: Ints) -> list[str]:
-        spans = zip(tokens.starts.take(which).tolist(), tokens.ends.take(which).tolist())
-        return [self._joined[start:end] for start, end in spans]
-
-    def _rows_at(self, positions: Ints) -> Ints:
-        return np.arange(len(self._bounds) - 1).repeat(np.diff(positions.searchsorted(self._bounds)))
+def tokenise(texts: list[str], salts: Ints, longest_phrase: int, tokeniser: int) -> Tokens:
+    """There is a salt for each length of phrase, and one more if characters are wanted."""
+    joined = "".join(texts)
+    if not joined.isascii() or "<" in joined or "://" in joined:
+        joined = "".join(texts := list(map(clean if tokeniser > 1 else fold, texts)))
+    codes, ends = _code_points(joined), _ends(texts)
+    traits = _TRAITS[tokeniser] if joined.isascii() else _classified(codes, tokeniser)
+    words, word_ends = np.empty((len(codes), 3), np.int64), np.empty(len(texts), np.int64)
+    words = words[: kernels.find_words(codes, ends, traits, words, word_ends)]
+    room = len(words) * longest_phrase + 3 * min(len(codes), CHARACTERS_READ * len(texts)) + 2
+    keys, first_words, starts = (
+        np.empty(room, np.int64),
+        np.empty(room, np.int32),
+        np.zeros(len(texts) * len(salts) + 1, np.int64),
+    )
+    count = kernels.text_keys(codes, ends, traits, words, word_ends, salts, longest_phrase, keys, first_words, starts)
+    return Tokens(keys[:count], starts, first_words[:count], words, joined)
 
 
-def word_sized(character_keys: Ints) -> Flags:
-    """The n-grams long enough to show that a text is familiar: three letters, or two Hangul or CJK ones."""
-    wide_letter = (character_keys & (1 << CODE_BITS) - 1) > 0x3000
-    return (character_keys >> 2 * CODE_BITS > 0) | ((character_keys >> CODE_BITS > 0) & wide_letter)
+def hash_names(names: list[str]) -> Ints:
+    """Zero for an empty one."""
+    keys = np.empty(len(names), np.int64)
+    kernels.hash_names(_code_points("".join(names)), _ends(names), keys)
+    return keys
 
 
-def _words(text: str, offset: int) -> tuple[Ints, Ints, Ints]:
-    """The keys, starts and ends of the words in a stretch that begins and ends with a line break."""
-    codes = code_points(text)
-    traits = _traits(codes)
-    inside = (traits & IN_WORD).view(bool)
-    continues = inside[1:] & inside[:-1]
-    if (unspaced := traits & UNSPACED).any():
-        continues &= ((unspaced[1:] | unspaced[:-1]) == 0) | (traits[1:] & MARK > 0)
-    starts = (inside[1:] > continues).nonzero()[0] + 1
-    ends = (inside[:-1] > continues).nonzero()[0] + 1
-    return hash_spans(codes, starts, ends), starts + offset, ends + offset
+def word_sized(characters: Ints) -> Flags:
+    """Of unsalted keys, those long enough to show that a text is familiar: three letters, or two Hangul or CJK ones."""
+    wide_letter = (characters & (1 << CODE_BITS) - 1) > 0x3000
+    return (characters >> 2 * CODE_BITS > 0) | ((characters >> CODE_BITS > 0) & wide_letter)
 
 
-def _traits(codes: Codes) -> NDArray[np.uint8]:
-    traits = _traits_by_code.take(codes)
-    if traits.max() < UNCLASSIFIED:
-        return traits
-    for code in np.unique(codes[traits == UNCLASSIFIED]).tolist():
-        _traits_by_code[code] = _classify(chr(code))
-    return _traits_by_code.take(codes)
+def _code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
-def _classify(character: str) -> int:
-    category, name = unicodedata.category(character)[0], unicodedata.name(character, "")
+def _ends(texts: list[str]) -> Ints:
+    return np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
+
+
+def _classified(codes: NDArray[np.uint32], tokeniser: int) -> NDArray[np.uint8]:
+    traits = _TRAITS[tokeniser]
+    if (found := traits.take(codes)).max() == UNCLASSIFIED:
+        for code in np.unique(codes[found == UNCLASSIFIED]).tolist():
+            traits[code] = _classify(chr(code), tokeniser)
+    return traits
+
+
+def _classify(character: str, tokeniser: int) -> int:
+    category, name = unicodedata.category(character), unicodedata.name(character, "")
     if character.isspace():
         return SPACE
-    if character in JOINERS:
+    if character in JOINERS or (tokeniser > 1 and name.startswith(("EMOJI MODIFIER", "TAG ", "CANCEL TAG"))):
         return IN_WORD | MARK
-    if (category not in "LMN" and character != "_") or name.startswith("VARIATION SELECTOR"):
+    # Emoji that are newer than this Python's Unicode have no category.
+    if tokeniser > 1 and (
+        0x1F000 <= ord(character) < 0x1FB00 or (category == "So" and 0x2190 <= ord(character) < 0x2C00)
+    ):
+        return IN_WORD | UNSPACED | EMOJI
+    if (category[0] not in "LMN" and character != "_") or name.startswith("VARIATION SELECTOR"):
         return 0
-    return IN_WORD | MARK * (category == "M") | UNSPACED * (category != "N" and name.startswith(UNSPACED_SCRIPTS))
+    return IN_WORD | MARK * (category[0] == "M") | UNSPACED * (category[0] != "N" and name.startswith(UNSPACED_SCRIPTS))
+
+
+def _ascii_traits(tokeniser: int) -> NDArray[np.uint8]:
+    """The rest are filled in as they are met: classifying all of Unicode would take a second at start-up."""
+    traits = np.full(0x110000, UNCLASSIFIED, np.uint8)
+    traits[:128] = [_classify(chr(code), tokeniser) for code in range(128)]
+    return traits
+
+
+_TRAITS = {tokeniser: _ascii_traits(tokeniser) for tokeniser in (1, TOKENISER)}

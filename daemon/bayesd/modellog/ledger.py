@@ -54,7 +54,7 @@ class Ledger:
         if not held and not (self.inputs and self.model.events):
             return None
         # Format 1 has no claim, but its inputs and its model say much the same.
-        topics, features = (held.topics, held.features) if held else (self.inputs, {s[0] for s in self.model.tables()})
+        topics, features = (held.topics, held.features) if held else (self.inputs, {s[0] for s in self.model.slots()})
         if set(topics).isdisjoint(claim.topics):
             return f"reads {', '.join(sorted(topics))}, and none of this config's events topics"
         if features and set(features).isdisjoint(claim.features):

@@ -10,7 +10,6 @@ from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
-from bayesd.engine.predictor import largest_step
 from bayesd.engine.quality import Published, Tested
 from bayesd.errors import UserError
 from bayesd.events.files import take_lines
@@ -72,7 +71,7 @@ class Backtest:
         model, predictor, settings = self.run.model, self.run.engine.predictor, self._config.labels
         waiting: dict[str, Published] = {}
         late: dict[str, str | None] = {}
-        while some := take_lines(lines, min(LINES_AT_ONCE, largest_step(model))):
+        while some := take_lines(lines, min(LINES_AT_ONCE, predictor.largest_step(model))):
             batch = self._decode(some)
             late |= {each.id: each.label for each in batch.labels}
             if len(labeled := batch.events.take(batch.events.labeled.nonzero()[0])):

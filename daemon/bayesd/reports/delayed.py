@@ -42,7 +42,7 @@ class Delayed:
         arrived = np.maximum(events.times, self._clock) if self._timed else (numbers + 0.5) * LINE_SECONDS
         while self._waiting and self._waiting[0][0] <= arrived[0]:
             self._run.feed(self._waiting.popleft()[1])
-        if self._run.model.events:
+        if len(self._run.model.classes) > bool(self._default):
             predictor = self._run.engine.predictor
             self.scorecard.add(predictor.test(events, predictor.score(self._run.model, events)))
         self._clock, self._count = float(arrived.max()), self._count + len(events)

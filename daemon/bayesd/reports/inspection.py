@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayesd.model.arrays import TINY, Floats
+from bayesd.model.descriptions import describe
+from bayesd.model.layout import PRIOR
 from bayesd.model.model import Model
-from bayesd.model.scorer import PRIOR, Scorer
+from bayesd.model.scorer import Scorer
 
 ADDS_NOTHING = 0.002  # of the variance of all features' weighted evidence
 REPEATS = 0.9  # correlation between two features' evidence
@@ -16,14 +18,14 @@ REPEATS = 0.9  # correlation between two features' evidence
 
 def inspect_model(model: Model, scorer: Scorer) -> dict[str, Any]:
     classes = dict(sorted(model.class_weights().items(), key=lambda entry: -entry[1]))
-    coefficients = dict(zip(scorer.initial_coefficients, scorer.coefficients(model).tolist()))
+    coefficients = dict(zip(scorer.prior.columns, scorer.weighing(model).coefficients.tolist()))
     influence = _influence(model, scorer)
     features = {}
     for name, feature in scorer.features.items():
-        described = dict(zip(model.classes, feature.describe(scorer.learned(model, name))))
+        described = dict(zip(model.classes, describe(model, scorer.layout, name)))
         features[name] = {
             "kind": feature.basis,
-            "terms": sum(table.distinct for slot, table in model.counts.items() if slot[0] == name),
+            "terms": int(model.counts.distinct([slot for slot in model.counts.places if slot[0] == name]).sum()),
             "weights": {source: weight for (owner, source), weight in coefficients.items() if owner == name},
             **influence.get(name, {"influence": None, "adds_nothing": False, "repeats": None}),
             "by_class": {label: described[label] for label in classes},
@@ -31,19 +33,23 @@ def inspect_model(model: Model, scorer: Scorer) -> dict[str, Any]:
     return {
         "method": scorer.settings.method,
         "events": model.events,
-        "memory_bytes": sum(table.nbytes for table in model.tables().values()),
+        "memory_bytes": model.nbytes,
         "classes": classes,
         "prior_weight": coefficients[PRIOR],
         "features": features,
+        "together": {
+            name: {"influence": each["influence"], "weights": {s: w for (o, s), w in coefficients.items() if o == name}}
+            for name, each in sorted(influence.items(), key=lambda entry: -entry[1]["influence"])
+            if name not in features and not each["adds_nothing"]
+        },
     }
 
 
 def near_twins(model: Model) -> Iterator[tuple[str, str, str]]:
     """Labels or categories that may be one value typed two ways: where, and the two spellings."""
     names = {"the label": list(model.classes)}
-    for (feature, basis, _), table in model.counts.items():
-        if basis == "category":
-            names[repr(feature)] = list(filter(None, table.names(table.vocabulary())))
+    for slot in (slot for slot in model.counts.places if slot[1] == "category"):
+        names[repr(slot[0])] = list(filter(None, model.counts.names(model.counts.vocabulary(slot))))
     for where, spellings in names.items():
         first: dict[str, str] = {}
         for name in spellings:
@@ -55,12 +61,11 @@ def _influence(model: Model, scorer: Scorer) -> dict[str, dict[str, Any]]:
     """Read off the calibration's Hessian, which is the covariance of the columns over recent events."""
     if not scorer.settings.weighted or not model.calibration.columns:
         return {}
-    names = list(scorer.features)
-    factor = model.calibration.over(list(scorer.initial_coefficients))[0]
-    owned = np.array([[owner == name for name in names] for owner, _ in scorer.initial_coefficients])
+    columns = scorer.prior.columns
+    names, factor = list(dict.fromkeys(owner for owner, _ in columns[1:])), model.calibration.over(columns)[0]
+    owned = np.array([owner for owner, _ in columns])[:, None] == np.array(names)
     learned, plain = (
-        factor @ (owned * weights[:, None])
-        for weights in (scorer.coefficients(model), np.array(list(scorer.initial_coefficients.values())))
+        factor @ (owned * each[:, None]) for each in (scorer.weighing(model).coefficients, scorer.prior.mean)
     )
     variances = (learned**2).sum(axis=0)
     shares = variances / (variances.sum() + TINY)

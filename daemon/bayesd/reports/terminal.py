@@ -147,5 +147,8 @@ def show_model(console: Console, model: dict[str, Any]) -> None:
         for name, each in model["features"].items()
     ]
     console.print(table("Features", ["feature", "kind", "influence", "learned weights", ""], rows))
+    rows = [[name, f"{each['influence']:.1%}", listing(each["weights"])] for name, each in model["together"].items()]
+    if rows:
+        console.print(table("Features together", ["features", "influence", "learned weights"], rows[:MISTAKES_SHOWN]))
     for name, each in model["features"].items():
         console.print(table(name, ["", ""], [[label, listing(each["by_class"][label])] for label in classes]))

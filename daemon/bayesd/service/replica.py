@@ -9,7 +9,6 @@ from bayesd.engine.calibrator import Run
 from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
 from bayesd.engine.join.store import Progress
-from bayesd.engine.predictor import largest_step
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
 from bayesd.modellog.log import ModelLog
@@ -49,6 +48,7 @@ class Replica:
         self._engine, self._session, self._log, self._joining = engine, session, model_log, joining
         self._training, self._pacer, self._monitors, self._status = training, pacer, monitors, status
         self._config, self._member, self._writer, self._clock = engine.config, session.member, session.writer, clock
+        self._predictor = engine.predictor
         self._intake = Intake(self._config, self._member, decoder, clock)
         self._outbox = Outbox(self._config, session.topics)
         self._housekeeping = Housekeeping(self._config, session, model_log, joining, monitors, clock)
@@ -80,7 +80,7 @@ class Replica:
 
     def _poll(self) -> Polled:
         model = self._log.ledger.model
-        limit = min(self._pacer.events(model.events if self._learning else None), largest_step(model))
+        limit = min(self._pacer.events(model.events if self._learning else None), self._predictor.largest_step(model))
         seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
         return self._intake.next(seconds, limit, self._pacer.bytes)
 

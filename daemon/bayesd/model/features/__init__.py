@@ -1,4 +1,4 @@
-"""The kinds of feature. Each is one file: its settings, how it is read, what is kept and how it is scored."""
+"""The kinds of feature. Each is one file: its settings, how it is read, and its tables and columns."""
 
 from typing import Annotated
 
@@ -9,5 +9,6 @@ from bayesd.model.features.category import Category
 from bayesd.model.features.counts import TermCounts
 from bayesd.model.features.number import Number
 from bayesd.model.features.text import Text
+from bayesd.model.features.time import Time
 
-AnyFeature = Annotated[Text | Number | Category | Boolean | TermCounts, Field(discriminator="kind")]
+AnyFeature = Annotated[Text | Number | Category | Boolean | TermCounts | Time, Field(discriminator="kind")]

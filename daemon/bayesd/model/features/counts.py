@@ -1,15 +1,12 @@
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.model.arrays import Column, Floats
-from bayesd.model.features.base import Observed
-from bayesd.model.features.terms import Terms
-from bayesd.model.hashing import hash_strings
-from bayesd.model.observations import Bag
+from bayesd.model.features.base import Terms
+from bayesd.model.layout import Layout
 from bayesd.model.settings import ModelSettings
 from bayesd.model.values import Misfits, read_each, read_name, read_number, wrong_type
 
@@ -44,21 +41,8 @@ class TermCounts(Terms):
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
         return read_each(values, read_counts, misfits)
 
-    def observe(self, column: Column, settings: ModelSettings) -> Observed:
-        events = [counts or {} for counts in column]
-        terms = list(chain.from_iterable(events))
-        keys, first, ids = np.unique(hash_strings(terms), return_index=True, return_inverse=True)
-        bag = Bag(
-            keys,
-            ids,
-            rows=np.arange(len(events)).repeat(list(map(len, events))),
-            present=np.array([counts is not None for counts in column], bool),
-            limit=self.max_terms,
-            spell=lambda at: [terms[i] for i in first.take(at)],
-            amounts=np.fromiter(chain.from_iterable(map(dict.values, events)), np.float64, len(terms)),
-            counting=self.counting(settings, "terms"),
-        )
-        return Observed({"terms": bag})
+    def lay_out(self, name: str, settings: ModelSettings, layout: Layout) -> None:
+        self.lay_out_tables(name, settings, layout, ["terms"], 0)
 
     def gauge(self, column: Column) -> Floats:
         return np.array([np.nan if counts is None else sum(counts.values()) for counts in column])

@@ -132,7 +132,7 @@ class Metrics:
             "model_version": ("The model log's offset at the last change.", model.version),
             "model_events": ("Labeled events that the model has learned, from all replicas.", model.events),
             "model_classes": ("Classes in the model.", len(model.live_classes())),
-            "model_memory_bytes": ("Estimated size.", sum(table.nbytes for table in model.tables().values())),
+            "model_memory_bytes": ("Estimated size.", model.nbytes),
             "last_snapshot_timestamp_seconds": (
                 "When the newest snapshot was written.",
                 snapshots[-1].time if snapshots else 0,
@@ -144,8 +144,14 @@ class Metrics:
         evictions = CounterMetricFamily(
             f"{PREFIX}model_evictions", "Terms dropped at the memory cap.", labels=["feature"]
         )
-        tables = list(model.counts.items())
+        with model.lock:
+            slots = list(model.counts.places)
+            tables = list(zip(slots, model.counts.distinct(slots).tolist(), model.counts.evictions.tolist()))
+        held, dropped = Counter[str](), Counter[str]()
+        for (name, _, _), distinct, evicted in tables:
+            held[name] += distinct
+            dropped[name] += evicted
         for name in self._features:
-            terms.add_metric([name], sum(table.distinct for slot, table in tables if slot[0] == name))
-            evictions.add_metric([name], sum(table.evictions for slot, table in tables if slot[0] == name))
+            terms.add_metric([name], held[name])
+            evictions.add_metric([name], dropped[name])
         yield from (terms, evictions)

@@ -1,0 +1,140 @@
+"""Log densities of numbers under each class."""
+
+import math
+
+from bayesd.kernels.compiled import Floats, Floats2, Floats3, Ints, OutFloats, OutFloats2, OutFloats3, kernel
+
+NO_CURVE, STUDENT, GAUSSIAN, POISSON = range(4)
+CENTRE, SLOPE, CONSTANT = range(3)
+DEGREES_OF_FREEDOM = 4
+VARIANCE_FLOOR = 1e-9  # of the number's own variance
+TINY = 1e-300
+LEAST_PIVOT = 1e-6
+SWEEPS = 8
+
+
+@kernel
+def fit_curves(moments: Floats3, wanted: Ints, smoothing: float, shapes: OutFloats, curves: OutFloats3) -> None:
+    """From [number, class, moment] to [number, class, parameter]. A number that doesn't vary gets no curve."""
+    for number in range(len(moments)):
+        total = centre = spread = 0.0
+        for label in range(moments.shape[1]):
+            total += moments[number, label, 0]
+            centre += moments[number, label, 0] * moments[number, label, 1]
+        centre /= max(total, TINY)
+        for label in range(moments.shape[1]):
+            spread += moments[number, label, 2] + moments[number, label, 0] * (moments[number, label, 1] - centre) ** 2
+        shape = wanted[number]
+        # With a weight of one or less there is no sample variance; what spread there is stands in.
+        overall = spread / (total - 1 if shape == GAUSSIAN and total > 1 + 1e-9 else total + TINY)
+        varies = overall >= max((1e-12 * centre) ** 2, 1e-100)
+        shapes[number] = shape if total and (varies or shape == POISSON) else NO_CURVE
+        for label in range(moments.shape[1]):
+            weight, mean, squares = moments[number, label, 0], moments[number, label, 1], moments[number, label, 2]
+            if not weight:  # a class that never had the number is like all the others, so that it decides nothing
+                weight, mean, squares = total, centre, spread
+            if shape == POISSON:
+                rate = (weight * mean + smoothing * centre) / (weight + smoothing + TINY)
+                slope, constant = math.log(rate + TINY), -rate
+            elif shape == GAUSSIAN:
+                variance = max(squares / (weight - 1 if weight > 1 + 1e-9 else weight + TINY), VARIANCE_FLOOR * overall)
+                slope, constant = -0.5 / variance, -0.5 * math.log(variance)
+            else:  # with one imagined event of the pooled variance in every class
+                variance = (squares + overall) * (weight + 2) / (weight + 1) ** 2
+                slope, constant = 1 / (DEGREES_OF_FREEDOM * variance), -0.5 * math.log(variance)
+            curves[number, label, CENTRE], curves[number, label, SLOPE] = mean, slope
+            curves[number, label, CONSTANT] = constant
+
+
+@kernel
+def add_curves(
+    numbers: Floats2,
+    shapes: Floats,
+    curves: Floats3,
+    strongest: float,
+    factors: Floats,
+    targets: Ints,
+    events: Ints,
+    logs: OutFloats,
+    out: OutFloats3,
+) -> None:
+    """Adds to `out[event, the number's target]`, with no class more than `strongest` behind the best."""
+    for place in range(len(events)):
+        for number in range(len(shapes)):
+            value, shape, best = numbers[events[place], number], shapes[number], -math.inf
+            if shape == NO_CURVE or math.isnan(value):
+                continue
+            for label in range(len(logs)):
+                slope = curves[number, label, SLOPE]
+                term = value * slope if shape == POISSON else (value - curves[number, label, CENTRE]) ** 2 * slope
+                if shape == STUDENT:
+                    term = -(DEGREES_OF_FREEDOM + 1) / 2 * math.log(1 + term)
+                logs[label] = term + curves[number, label, CONSTANT]
+                best = max(best, logs[label])
+            for label in range(len(logs)):
+                out[place, targets[number], label] += factors[number] * max(logs[label] - best, -strongest)
+
+
+@kernel
+def whiten(covariances: OutFloats3, whiteners: OutFloats3, log_scales: OutFloats) -> None:
+    """Inverts each matrix's Cholesky factor, which takes its place.
+
+    Covariances that come from different events, as with missing values, may not fit together. A number that they
+    leave no variance to is taken as independent.
+    """
+    size = covariances.shape[1]
+    for at in range(len(covariances)):
+        factor, inverse = covariances[at], whiteners[at]
+        for i in range(size):
+            left = factor[i, i]
+            for j in range(i):
+                for k in range(j):
+                    factor[i, j] -= factor[i, k] * factor[j, k]
+                factor[i, j] /= factor[j, j]
+                left -= factor[i, j] ** 2
+            if not left > LEAST_PIVOT * factor[i, i]:
+                left = max(factor[i, i], LEAST_PIVOT)
+                for j in range(i):
+                    factor[i, j] = 0.0
+            factor[i, i] = math.sqrt(left)
+            log_scales[at] += math.log(factor[i, i])
+            inverse[i, i] = 1 / factor[i, i]
+            for k in range(i):
+                for j in range(k + 1):
+                    inverse[i, j] -= factor[i, k] / factor[i, i] * inverse[k, j]
+
+
+@kernel
+def fill_missing(precision: Floats2, missing: OutFloats, points: OutFloats2) -> None:
+    """Each NaN becomes what the event's other numbers lead one to expect, by Gauss-Seidel. The points are centred."""
+    for point in points:
+        sweeps = 0
+        for i in range(len(point)):
+            missing[i] = math.isnan(point[i])
+            if missing[i]:
+                point[i], sweeps = 0.0, SWEEPS
+        for _ in range(sweeps):
+            for i in range(len(point)):
+                if missing[i]:
+                    pull = 0.0
+                    for j in range(len(point)):
+                        pull += precision[i, j] * point[j]
+                    point[i] -= pull / precision[i, i]
+
+
+@kernel
+def student_scores(
+    whitened: Floats3, centres: Floats2, log_scales: Floats, freedom: float, strongest: float, scores: OutFloats2
+) -> None:
+    """From [event, class or just one, number] to [event, class], with no class far behind the best."""
+    size = centres.shape[1]
+    for event in range(len(whitened)):
+        best = -math.inf
+        for label in range(len(centres)):
+            own, distance = min(label, whitened.shape[1] - 1), 0.0
+            for i in range(size):
+                distance += (whitened[event, own, i] - centres[label, i]) ** 2
+            scores[event, label] = -(freedom + size) / 2 * math.log(1 + distance / freedom) - log_scales[label]
+            best = max(best, scores[event, label])
+        for label in range(len(centres)):
+            scores[event, label] = max(scores[event, label] - best, -strongest)

@@ -1,0 +1,143 @@
+"""Text, numbers and pairs to 64-bit keys. Stored models depend on every constant here.
+
+Each table adds a salt of its own to its keys, so that all tables can share one index. Key 0 stands for none.
+"""
+
+import numpy as np
+
+from bayesd.kernels.compiled import Bytes, Codes, Floats2, Ints, Ints2, OutIds, OutInts, OutInts2, helper, kernel
+
+BASE = 0x9E3779B97F4A7C15 - (1 << 64)
+SCRAMBLE = 0xD6E8FEB86659FD93 - (1 << 64)
+CODE_BITS = 21
+CHARACTERS_READ = 1000  # of each text, for character n-grams: longer texts have enough words
+SMALLEST_EXPONENT = 1023 - 100  # magnitudes under 2**-100 share zero's bucket
+IN_WORD, UNSPACED, MARK, SPACE, EMOJI = 1, 2, 4, 8, 16
+CELL_KEYS = 1 << 20
+JOINER = 0x200D
+
+
+@helper
+def _scrambled(value: int) -> int:
+    return (value ^ (value >> 32) & 0xFFFFFFFF) * SCRAMBLE
+
+
+@helper
+def _lower(code: int) -> int:
+    return code + 32 * ((code >= 65) & (code <= 90))
+
+
+@kernel
+def hash_names(codes: Codes, ends: Ints, keys: OutInts) -> None:
+    start = 0
+    for name in range(len(ends)):
+        total, power = ends[name] - start, 1
+        for at in range(start, ends[name]):
+            total, power = total + codes[at] * power, power * BASE
+        keys[name], start = _scrambled(total) if ends[name] > start else 0, ends[name]
+
+
+@kernel
+def find_words(codes: Codes, ends: Ints, traits: Bytes, words: OutInts2, word_ends: OutInts) -> int:
+    """Runs of letters, digits and marks, each as its key, start and end. Some scripts make each letter a word."""
+    count = at = 0
+    for text in range(len(ends)):
+        end = ends[text]
+        while at < end:
+            start, previous = at, traits[codes[at]]
+            at += 1
+            if previous & IN_WORD:
+                total, power = _lower(codes[start]), BASE
+                while at < end:
+                    trait = traits[codes[at]]
+                    if not (trait == IN_WORD and not previous & UNSPACED):
+                        joined = trait & EMOJI and codes[at - 1] == JOINER
+                        if not trait & IN_WORD or not (trait & MARK or joined or not (trait | previous) & UNSPACED):
+                            break
+                    total, power, previous = total + _lower(codes[at]) * power, power * BASE, trait
+                    at += 1
+                words[count, 0], words[count, 1], words[count, 2] = _scrambled(total + at - start), start, at
+                count += 1
+        word_ends[text] = count
+    return count
+
+
+@kernel
+def text_keys(
+    codes: Codes,
+    ends: Ints,
+    traits: Bytes,
+    words: Ints2,
+    word_ends: Ints,
+    salts: Ints,
+    longest_phrase: int,
+    keys: OutInts,
+    first_words: OutIds,
+    starts: OutInts,
+) -> int:
+    """For each text, a segment of keys for each table: words, longer phrases, then runs of 1 to 3 characters.
+
+    A run skips spaces, since writers vary in them, and belongs to the word that its middle is in, or -1.
+    """
+    count = segment = first = start = 0
+    for text in range(len(ends)):
+        for length in range(1, longest_phrase + 1):
+            for word in range(first, word_ends[text] - length + 1):
+                key = words[word, 0]
+                for step in range(1, length):
+                    key = _scrambled(key * BASE + words[word + step, 0])
+                keys[count], first_words[count] = key + salts[length - 1], word
+                count += 1
+            segment += 1
+            starts[segment] = count
+        if len(salts) > longest_phrase:
+            word, salt, one, two, before = first, salts[longest_phrase], 0, 0, -1
+            for at in range(start, min(ends[text], start + CHARACTERS_READ)):
+                if traits[codes[at]] & SPACE:
+                    continue
+                while word < word_ends[text] and words[word, 2] <= at:
+                    word += 1
+                inside = word if word < word_ends[text] and words[word, 1] <= at else -1
+                code = _lower(codes[at]) + 1
+                keys[count], first_words[count] = code + salt, inside
+                keys[count + 1], first_words[count + 1] = (one << CODE_BITS | code) + salt, before
+                keys[count + 2], first_words[count + 2] = (two << CODE_BITS | code) + salt, before
+                count += 1 + (one > 0) + (two > 0)
+                one, two, before = code, one << CODE_BITS | code if one else 0, inside
+            segment += 1
+            starts[segment] = count
+        first, start = word_ends[text], ends[text]
+    return count
+
+
+@kernel
+def bucket_keys(numbers: Floats2, bits: Ints2, tables: Ints2, keys: OutInts2) -> None:
+    """Signed buckets read off a float's own bits. A table is its column of keys, its number, its salt, and the power
+    of two that is its number of buckets to each doubling."""
+    for event in range(len(numbers)):
+        for table in range(len(tables)):
+            column, number, salt, precision = tables[table, 0], tables[table, 1], tables[table, 2], tables[table, 3]
+            raw = bits[event, number]
+            bucket = max(((raw & 0x7FFFFFFFFFFFFFFF) >> (52 - precision)) - (SMALLEST_EXPONENT << precision), 0)
+            keys[event, column] = 0 if np.isnan(numbers[event, number]) else (-bucket if raw < 0 else bucket) + salt
+
+
+@kernel
+def cell_keys(members: Ints2, ends: Ints, first_column: int, bits: Ints2, keys: OutInts2) -> None:
+    """The key of a cell of several features, whatever their order, or 0 if any is missing.
+
+    A member is a column of `keys` and, for a number, its column of `bits` or else -1, what its bits are moved by, how
+    many of them are dropped, and a salt. Salted cells seldom repeat, so they share a fixed number of keys.
+    """
+    for event in range(len(keys)):
+        start = 0
+        for cell in range(len(ends)):
+            total, whole = 0, True
+            for member in range(start, ends[cell]):
+                key = keys[event, members[member, 0]]
+                whole &= key != 0
+                if members[member, 1] >= 0:
+                    key = (bits[event, members[member, 1]] + members[member, 2]) >> members[member, 3]
+                total += _scrambled((key + members[member, 4]) * BASE)
+            key = (total >> 40 & CELL_KEYS - 1) + 1 if members[start, 4] else total
+            keys[event, first_column + cell], start = key if whole else 0, ends[cell]
