@@ -15,7 +15,19 @@ from benchmarks import workloads
 from benchmarks.harness import Bench
 from tests.broker.launcher import Kafka
 
-SUITES = ("throughput", "latency", "accuracy", "join", "vocabulary", "recovery", "memory", "files")
+SUITES = (
+    "throughput",
+    "latency",
+    "trickle",
+    "requests",
+    "accuracy",
+    "holdout",
+    "join",
+    "vocabulary",
+    "recovery",
+    "memory",
+    "files",
+)
 
 
 @click.command()
@@ -25,13 +37,18 @@ SUITES = ("throughput", "latency", "accuracy", "join", "vocabulary", "recovery",
 @click.option("--only", multiple=True, help="Time just these contenders.")
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--seconds", type=float, help="The length of each timing.")
+@click.option(
+    "--baseline", type=click.Path(exists=True, path_type=Path), help="Another release's checkout, for trickle."
+)
 @click.option("--json", "as_json", is_flag=True)
-def main(suite, data, names, only, rounds, seconds, as_json):
+def main(suite, data, names, only, rounds, seconds, baseline, as_json):
     """Runs one suite of measurements on a broker of its own."""
     options = {
         "throughput": (names or workloads.MAIN, rounds, seconds or 1.2, only),
         "latency": (rounds, seconds or 8),
         "vocabulary": (rounds,),
+        "trickle": (seconds or 6, baseline and os.environ | {"PYTHONPATH": str(baseline / "daemon")}),
+        "holdout": (only,),
     }
     settings = {"log.segment.delete.delay.ms": 1000, "log.initial.task.delay.ms": 1000}
     with tempfile.TemporaryDirectory() as folder, Kafka(settings=settings) as kafka:

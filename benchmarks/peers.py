@@ -112,6 +112,8 @@ class VowpalWabbit(EventByEvent):
 class ScikitLearn:
     batch = 20_000
 
+    has_ngrams = False
+
     def __init__(self, features, classes, bits):
         import sklearn
         from sklearn import naive_bayes
@@ -123,6 +125,14 @@ class ScikitLearn:
         numbers, categories = split(features)
         if "text" in features:
             words = HashingVectorizer(n_features=1 << bits, token_pattern=WORD, alternate_sign=False, norm=None)
+            if self.has_ngrams:
+                runs = HashingVectorizer(
+                    analyzer="char", ngram_range=(1, 3), alternate_sign=False, norm=None, n_features=1 << bits
+                )
+                words.ngram_range = 1, 2
+                self._parts.append(
+                    (naive_bayes.MultinomialNB(), lambda events: runs.transform(e["text"][:1000] for e in events))
+                )
             self._parts.append(
                 (naive_bayes.MultinomialNB(), lambda events: words.transform(map(itemgetter("text"), events)))
             )
@@ -158,6 +168,13 @@ class ScikitLearn:
         return odds / odds.sum(axis=1, keepdims=True)
 
 
+class ScikitLearnNgrams(ScikitLearn):
+    """With the word pairs and runs of characters that bayesd reads by default."""
+
+    batch = 5000
+    has_ngrams = True
+
+
 def _matrix(events, names, kind, convert=None):
     cells = chain.from_iterable(map(itemgetter(*names), events))
     return np.fromiter(map(convert, cells) if convert else cells, kind, len(events) * len(names)).reshape(
@@ -166,3 +183,4 @@ def _matrix(events, names, kind, convert=None):
 
 
 PEERS = {"bare": Bare, "river": River, "scikit-learn": ScikitLearn, "vowpal-wabbit": VowpalWabbit}
+PEERS["scikit-learn n-grams"] = ScikitLearnNgrams

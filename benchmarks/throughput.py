@@ -15,20 +15,19 @@ PEERS = ("river", "scikit-learn", "vowpal-wabbit")
 
 
 def contenders(bench, workload, topic, predicts):
-    same_tokens = {"features": {"text": {"kind": "text", "ngrams": 1, "characters": False}}} if workload.is_text else {}
     textbook, weighted = bench.trained(workload, model=TEXTBOOK), bench.trained(workload)
     daemon = partial(bench.daemon, workload, topic)
     made = {
-        "bayesd": partial(daemon, textbook, model=TEXTBOOK),
-        "bayesd kafka-python": partial(daemon, textbook, model=TEXTBOOK, kafka={"client": "kafka-python"}),
-        "bayesd weighted": partial(daemon, weighted),
+        "bayesd": partial(daemon, weighted),
+        "bayesd textbook": partial(daemon, textbook, model=TEXTBOOK),
+        "bayesd kafka-python": partial(daemon, weighted, kafka={"client": "kafka-python"}),
     }
     if workload.is_text:
-        made["bayesd weighted, words"] = partial(daemon, bench.trained(workload, **same_tokens), **same_tokens)
+        made["scikit-learn n-grams"] = partial(bench.peer, "scikit-learn n-grams", "librdkafka", workload, topic)
     for name in PEERS[: 2 + workload.is_text]:
         made[name] = partial(bench.peer, name, "librdkafka", workload, topic)
     if predicts and workload.name in ("numbers", "text"):
-        made["bayesd at_least_once"] = partial(daemon, textbook, model=TEXTBOOK, kafka={"guarantee": "at_least_once"})
+        made["bayesd at_least_once"] = partial(daemon, weighted, kafka={"guarantee": "at_least_once"})
         made["bare"] = partial(bench.peer, "bare", "librdkafka", workload, topic)
         made["bare kafka-python"] = partial(bench.peer, "bare", "kafka-python", workload, topic)
     return made

@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [base]
 images:
-  - {name: bayesd, newName: registry.example.com/bayesd, newTag: 0.1.0}
+  - {name: bayesd, newName: registry.example.com/bayesd, newTag: 0.2.0}
 # components:
 #   - service-monitor  # needs the Prometheus Operator
 #   - keda             # needs KEDA

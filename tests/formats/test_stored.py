@@ -1,7 +1,7 @@
 """What users stored opens in every later release. A sample is never regenerated: a new format gets a new one.
 
-format-1.model is an export, and format-1.topics the messages of a model log and a join topic, after a daemon
-read format-1.jsonl: its first 60 events, then a snapshot, then the rest.
+format-N.model is an export, and format-N.topics the messages of a model log and a join topic, after a daemon
+read format-1.jsonl: its first 60 events, then a snapshot, then the rest. Format 2 has a second number, for co-moments.
 """
 
 import json
@@ -19,19 +19,21 @@ from tests.support.offline import Learner, bayesd
 
 HERE = Path(__file__).parent
 FORMATS = range(1, codec.FORMAT + 1)
+TAUGHT = [json.loads(line) for line in (HERE / "format-1.jsonl").read_text().splitlines()]
+STORED_FEATURES = {1: FEATURES, 2: FEATURES | {"again": {"kind": "number", "path": "amount"}}}
 
 
-def taught(version):
-    return [json.loads(line) for line in (HERE / f"format-{version}.jsonl").read_text().splitlines()]
+def without_copy(found):
+    return {key: value for key, value in found.items() if key[0] != "again"}
 
 
 @pytest.mark.parametrize("version", FORMATS)
 def test_an_exported_model(version):
     stored = storage.read_model(HERE / f"format-{version}.model").model
-    assert statistics(stored) == expected_statistics(taught(version))
+    assert without_copy(statistics(stored)) == expected_statistics(TAUGHT)
     # Today's tokens, keys and buckets are those that were stored.
-    fresh = Learner(features=FEATURES)
-    fresh.feed(taught(version))
+    fresh = Learner(features=STORED_FEATURES[version])
+    fresh.feed(TAUGHT)
     ours, theirs = statistics(fresh.model.to_delta(), False), statistics(Model([stored]).to_delta(), False)
     assert theirs == pytest.approx({key: value for key, value in ours.items() if key[0] or version > 1})
     assert stored.calibration.columns == fresh.run.engine.scorer.prior.columns[: len(stored.calibration.columns)]
@@ -46,10 +48,10 @@ def test_a_model_log_and_its_join_topic(service, version):
     for offset in range(max(by_offset) + 1):  # a filler stands where each transaction marker was
         key, value = by_offset.get(offset, (b"filler", b""))
         service.send([value], "model-log", key=key)
-    assert service.statistics() == expected_statistics(taught(version))
+    assert without_copy(service.statistics()) == expected_statistics(TAUGHT)
     records = [decode_record(value) for _, _, value in stored["join"]]
     held = [unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])]
-    assert sorted(held) == sorted(each["text"] for each in taught(version))
+    assert sorted(held) == sorted(each["text"] for each in TAUGHT)
 
 
 @pytest.mark.parametrize(

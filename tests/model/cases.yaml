@@ -1,5 +1,5 @@
 # Worked examples, and inputs that other Naive Bayes libraries get wrong.
-# learn: pairs of a repeat count and an event. expect.p: a closed range for a class's probability.
+# learn: pairs of a repeat count and an event, gone through `rounds` times. expect.p: a closed range for a class's probability.
 
 - name: "two cookie bowls"
   config: {features: {cookie: {kind: category}}, model: {method: textbook, smoothing: 0}}
@@ -219,3 +219,97 @@
     - [3, {text: hello, label: ham}]
   ask: {text: hello}
   expect: {label: null}
+
+- name: "zero-width spaces between letters"
+  config: {features: {text: {kind: text}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham"}]
+    - [1, {"text": "i will call you after work", "label": "ham"}]
+    - [1, {"text": "verify your account password today", "label": "spam"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham"}]
+    - [1, {"text": "see you at the station at six", "label": "ham"}]
+  ask: {"text": "c\u200bl\u200ba\u200bi\u200bm p\u200br\u200bi\u200bz\u200be m\u200bo\u200bn\u200be\u200by"}
+  expect: {label: spam, p: {spam: [0.8, 1]}}
+
+- name: "an invisible character inside words, textbook"
+  config: {features: {text: {kind: text}}, model: {method: textbook}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham"}]
+    - [1, {"text": "i will call you after work", "label": "ham"}]
+    - [1, {"text": "verify your account password today", "label": "spam"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham"}]
+    - [1, {"text": "see you at the station at six", "label": "ham"}]
+  ask: {"text": "c\u2062laim p\u2062rize m\u2062oney"}
+  expect: {label: spam, p: {spam: [0.8, 1]}}
+
+- name: "a message that is one known emoji"
+  config: {features: {text: {kind: text}}}
+  rounds: 20
+  learn:
+    - [1, {"text": "😡", "label": "angry"}]
+    - [1, {"text": "😍", "label": "happy"}]
+  ask: {"text": "😡"}
+  expect: {label: angry}
+
+- name: "Turkish dotless i in capitals"
+  config: {features: {text: {kind: text}}}
+  rounds: 8
+  learn:
+    - [1, {"text": "iade istiyorum", "label": "refund"}]
+    - [1, {"text": "ürün kırık çıktı", "label": "damage"}]
+    - [1, {"text": "kargo nerede kaldı", "label": "delivery"}]
+    - [1, {"text": "siparişim hala gelmedi", "label": "delivery"}]
+    - [1, {"text": "iptal edin lütfen", "label": "refund"}]
+  ask: {"text": "KIRIK ÇIKTI"}
+  expect: {label: damage}
+
+- name: "Arabic vowel marks"
+  config: {features: {text: {kind: text}}}
+  rounds: 8
+  learn:
+    - [1, {"text": "خدمة ممتازة شكرا", "label": "good"}]
+    - [1, {"text": "منتج جميل", "label": "good"}]
+    - [1, {"text": "طلب متأخر", "label": "bad"}]
+    - [1, {"text": "جهاز مكسور", "label": "bad"}]
+    - [1, {"text": "سعر مرتفع", "label": "bad"}]
+  ask: {"text": "مُنْتَجٌ جَمِيلٌ"}
+  expect: {label: good}
+
+- name: "half an emoji in a field that is not read"
+  config: {features: {text: {kind: text}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham"}]
+    - [1, {"text": "i will call you after work", "label": "ham"}]
+    - [1, {"text": "verify your account password today", "label": "spam"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham"}]
+    - [1, {"text": "see you at the station at six", "label": "ham"}]
+  ask: {"text": "claim your prize money", "preview": "claim \ud83d"}
+  expect: {label: spam}
+
+- name: "a path into a list of objects"
+  config: {features: {sku: {kind: category, path: items.0.sku}}}
+  rounds: 10
+  learn:
+    - [1, {"items": [{"sku": "book"}], "label": "ok"}]
+    - [1, {"items": [{"sku": "giftcard"}], "label": "fraud"}]
+  ask: {"items": [{"sku": "giftcard"}]}
+  expect: {label: fraud}
+
+- name: "a time with a UTC suffix"
+  config: {features: {text: {kind: text}}, fields: {time: at}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam", "at": "2026-05-01 12:00:00 UTC"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham", "at": "2026-05-01 12:00:00 UTC"}]
+    - [1, {"text": "i will call you after work", "label": "ham", "at": "2026-05-01 12:00:00 UTC"}]
+    - [1, {"text": "verify your account password today", "label": "spam", "at": "2026-05-01 12:00:00 UTC"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham", "at": "2026-05-01 12:00:00 UTC"}]
+    - [1, {"text": "see you at the station at six", "label": "ham", "at": "2026-05-01 12:00:00 UTC"}]
+  ask: {"text": "claim prize money", "at": "2026-05-01 12:00:01 UTC"}
+  expect: {label: spam}

@@ -22,7 +22,11 @@ NOW = 1.8e9
 
 
 def as_bytes(event):
-    return event if isinstance(event, bytes | None) else json.dumps(event, ensure_ascii=False).encode()
+    return (
+        event
+        if isinstance(event, bytes | None)
+        else json.dumps(event, ensure_ascii=False).encode(errors="backslashreplace")
+    )
 
 
 def bayesd(*arguments, stdin=None, fails=False):
@@ -82,8 +86,8 @@ class Learner:
         """The rejects of closing every window."""
         return [reject for result in self.run.finish(Batch()) for reject in result.rejects]
 
-    def undo(self, events):
-        examples = [Example(each["label"], each, 1.0, NOW, self.model.events) for each in events]
+    def undo(self, events, learned_at=None):
+        examples = [Example(each["label"], each, 1.0, NOW, learned_at or self.model.events) for each in events]
         self.model.advance(self.run.engine.learner.undo(self.model, examples), 0)
 
     def exported(self):

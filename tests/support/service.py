@@ -91,7 +91,7 @@ class Service:
 
     def __init__(self, address, folder, kafka=None, **sections):
         self.address, self.folder, self.name = (address, folder, sections.get("name", f"t{uuid.uuid4().hex[:10]}"))
-        kafka = {"bootstrap_servers": address, "session_timeout": "3s"} | (kafka or {})
+        kafka = {"bootstrap_servers": address, "session_timeout": "3s", "client": "kafka-python"} | (kafka or {})
         self.sections = {"name": self.name, "kafka": kafka, "features": FEATURES} | sections
         self.daemons = []
         self._client = {"bootstrap.servers": address, "log_level": 0}

@@ -1,4 +1,5 @@
 import re
+from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
@@ -88,9 +89,15 @@ def _switch(value: object) -> object:
     return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
+def _installed(client: str) -> str:
+    return ("librdkafka" if find_spec("confluent_kafka") else "kafka-python") if client == "auto" else client
+
+
 class Kafka(Section):
     bootstrap_servers: Annotated[list[Address], BeforeValidator(_listed), Field(min_length=1)] = ["localhost:9092"]
-    client: Literal["kafka-python", "librdkafka"] = "kafka-python"
+    client: Annotated[Literal["auto", "kafka-python", "librdkafka"], AfterValidator(_installed)] = Field(
+        default="auto", validate_default=True
+    )
     guarantee: Literal["exactly_once", "at_least_once"] = "exactly_once"
     start: Annotated[Position, BeforeValidator(read_position)] = "earliest"
     session_timeout: Annotated[Duration, Field(ge=1, le=300)] = 10.0

@@ -57,7 +57,7 @@ def decide(scores: Scores, decision: Decision) -> tuple[Ints, Coded, Coded]:
 
 
 def rank(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
-    """From [event, class], each event's `top` classes and their probabilities as [event, rank], the most probable first."""
+    """From [event, class], each event's `top` classes and their probabilities as [event, rank]."""
     size, width = probabilities.shape
     ranking, chances = np.empty((size, min(top, width)), np.int64), np.empty((size, min(top, width)))
     largest(probabilities.reshape(-1), np.arange(size + 1) * width, ranking, chances)

@@ -69,10 +69,11 @@ class DriftMonitor:
         if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:
             predicted = name_numbers(Coded.picked(scores.classes, scores.by_event[-WINDOW:].argmax(axis=1)))
         columns: dict[Any, Values] = {"predicted": predicted}
-        unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares().items()}
+        first = len(events) - len(nothing)
+        unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares(first).items()}
         for name, column in events.features.items():
             columns["value", name] = column[-WINDOW:] if len(events) > WINDOW else column
-            columns["unknown", name] = unknown.get(name, nothing)[-WINDOW:]
+            columns["unknown", name] = unknown.get(name, nothing)
         self._events.add(columns)
 
     def _test_events(self, columns: dict[Any, Values]) -> None:

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from bayesd.model.values import Misfits
 
@@ -27,6 +27,7 @@ class Messages(Protocol):
     def __len__(self) -> int: ...
     def __getitem__(self, row: int) -> Message: ...
     def take(self, rows: Sequence[int]) -> "Messages": ...
+    def followed_by(self, later: Any) -> "Messages": ...
     def topics(self) -> list[str]: ...
     def partitions(self) -> list[int]: ...
     def timestamps(self) -> list[int]: ...
@@ -50,6 +51,9 @@ class MessageList:
 
     def take(self, rows: Sequence[int]) -> "MessageList":
         return MessageList([self.items[row] for row in rows])
+
+    def followed_by(self, later: "MessageList") -> "MessageList":
+        return MessageList([*self.items, *later.items])
 
     def topics(self) -> list[str]:
         return [item.topic for item in self.items]

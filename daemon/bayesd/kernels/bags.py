@@ -3,6 +3,10 @@
 Each event has the same number of segments. An entry is a key's number and, unless `amounts` is empty, its amount.
 """
 
+import math
+
+from numba import uint64  # as an index, it spares the check for a negative one
+
 from bayesd.kernels.compiled import (
     Flags,
     Floats,
@@ -24,7 +28,7 @@ OCCURRENCES, CAPPED, PRESENCE, SCALED = range(4)
 
 @helper
 def _amount(amounts: Floats, at: int) -> float:
-    return float(amounts[at]) if len(amounts) else 1.0
+    return float(amounts[uint64(at)]) if len(amounts) else 1.0
 
 
 @kernel
@@ -42,8 +46,12 @@ def number_keys(
             slot = (slot + 1) & mask
         index[slot] = number + 1
     for at in range(done, len(keys)):
-        key = keys[at]
+        key = keys[uint64(at)]
         slot = (key * MIX >> 32) & mask
+        held = index[uint64(slot)]
+        if held and distinct[uint64(held - 1)] == key:
+            ids[uint64(at)] = held - 1
+            continue
         while index[slot] and distinct[index[slot] - 1] != key:
             slot = (slot + 1) & mask
         if not index[slot]:
@@ -56,38 +64,36 @@ def number_keys(
 
 
 @kernel
-def merge_repeats(
-    given: Floats, starts: OutInts, entries: OutIds, last: OutIds, ids: OutIds, amounts: OutFloats
-) -> int:
-    """Leaves each key once in each segment. `entries` comes with each occurrence's key, and leaves with its entry."""
-    count = start = 0
-    for segment in range(1, len(starts)):
-        first = count
-        for at in range(start, starts[segment]):
-            key = entries[at]
-            is_new = last[key] < first
-            entry = count if is_new else last[key]
-            amounts[count] = 0.0
-            ids[entry], last[key], entries[at] = key, entry, entry
-            amounts[entry] += _amount(given, at)
-            count += is_new
-        start, starts[segment] = starts[segment], count
-    return count
+def find_leaders(starts: Ints, ids: Ids, last: OutIds, leaders: OutIds) -> None:
+    """For each entry, the first in its segment with the same key."""
+    for segment in range(len(starts) - 1):
+        start = starts[segment]
+        for at in range(start, starts[segment + 1]):
+            key = uint64(ids[uint64(at)])
+            last[key] = leaders[uint64(at)] = last[key] if last[key] >= start else at
 
 
 @kernel
-def count_as(starts: Ints, amounts: Floats, ways: Ints, counted: OutFloats) -> None:
+def count_as(starts: Ints, leaders: Ids, amounts: Floats, ways: Ints, counted: OutFloats) -> None:
     """`ways` has one for each of an event's segments. Capped or scaled, no one event outweighs many.
 
     Capping cuts a term's repeats. Scaling keeps the terms' proportions.
     """
     for segment in range(len(starts) - 1):
-        way, total, largest = ways[segment % len(ways)], 0.0, 0.0
-        for at in range(starts[segment], starts[segment + 1]):
-            counted[at] = 1.0 if way == PRESENCE else min(amounts[at], MOST_REPEATS) if way == CAPPED else amounts[at]
-            total, largest = total + counted[at], max(largest, counted[at])
-        if (way == CAPPED or way == SCALED) and (total > MOST_TERMS or largest > MOST_REPEATS):  # noqa: SIM109
-            for at in range(starts[segment], starts[segment + 1]):
+        way, start, end = ways[segment % len(ways)], starts[segment], starts[segment + 1]
+        if way == PRESENCE:
+            own, out = leaders[start:end], counted[start:end]
+            for at in range(end - start):  # from zero, which lets the compiler use vectors
+                out[at] = own[at] == start + at
+            continue
+        total = largest = 0.0
+        for at in range(start, end):
+            counted[at] = 0.0
+            held = counted[leaders[at]]
+            counted[leaders[at]] = min(held + _amount(amounts, at), MOST_REPEATS if way == CAPPED else math.inf)
+            total, largest = total + counted[leaders[at]] - held, max(largest, counted[leaders[at]])
+        if way != OCCURRENCES and (total > MOST_TERMS or largest > MOST_REPEATS):
+            for at in range(start, end):
                 counted[at] *= min(MOST_TERMS / total, MOST_REPEATS / largest)
 
 
@@ -97,7 +103,7 @@ def sum_flagged(starts: Ints, ids: Ids, amounts: Floats, flags: Flags, sums: Out
     for segment in range(len(sums)):
         total = 0.0
         for at in range(starts[segment], starts[segment + 1]):
-            total += flags[ids[at]] * _amount(amounts, at)
+            total += flags[uint64(ids[uint64(at)])] * _amount(amounts, at)
         sums[segment] = total
 
 
@@ -121,17 +127,18 @@ def add_evidence(
             if width == 2 and out.shape[1] == 1:  # the usual case, in which the sums can stay in registers
                 first, second = 0.0, 0.0
                 for at in range(starts[segment], starts[segment + 1]):
-                    first += _amount(amounts, at) * logs[rows[ids[at]], 0]
-                    second += _amount(amounts, at) * logs[rows[ids[at]], 1]
+                    row = uint64(rows[uint64(ids[uint64(at)])])
+                    first += _amount(amounts, at) * logs[row, 0]
+                    second += _amount(amounts, at) * logs[row, 1]
                 out[place, 0, 0] += factor * first
                 out[place, 0, 1] += factor * second
                 continue
             for at in range(starts[segment], starts[segment + 1]):
-                row = rows[ids[at]]
-                if row:
-                    amount, target = factor * _amount(amounts, at), targets[row]
+                row, amount = uint64(rows[ids[at]]), factor * _amount(amounts, at)
+                if row and amount:
+                    own, into = logs[row], out[place, targets[row]]
                     for label in range(width):
-                        out[place, target, label] += amount * logs[row, label]
+                        into[label] += amount * own[label]
 
 
 @kernel
@@ -173,11 +180,11 @@ def sum_cells(
         if labels[event] != previous:
             first, previous = count, labels[event]
         for at in range(starts[event * segments], starts[(event + 1) * segments]):
-            key = ids[at]
+            key = uint64(ids[uint64(at)])
             if last[key] < first:
                 last[key], cell_keys[count], cell_classes[count], cell_values[count] = count, key, previous, 0.0
                 count += 1
-            cell_values[last[key]] += weights[event] * _amount(amounts, at)
+            cell_values[uint64(last[key])] += weights[event] * _amount(amounts, at)
     return count
 
 

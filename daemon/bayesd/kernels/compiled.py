@@ -51,4 +51,5 @@ def kernel(function: Kernel) -> Kernel:
 
 def helper(function: Kernel) -> Kernel:
     """For kernels in the same file to call. numba's cache doesn't notice a change to another file."""
-    return cast(Kernel, numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function))
+    options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
+    return cast(Kernel, numba.njit(forceinline=True, **options)(function))

@@ -5,7 +5,7 @@ Each table adds a salt of its own to its keys, so that all tables can share one 
 
 import numpy as np
 
-from bayesd.kernels.compiled import Bytes, Codes, Floats2, Ints, Ints2, OutIds, OutInts, OutInts2, helper, kernel
+from bayesd.kernels.compiled import Bytes, Codes, Floats2, Ints, Ints2, OutFloats, OutInts, OutInts2, helper, kernel
 
 BASE = 0x9E3779B97F4A7C15 - (1 << 64)
 SCRAMBLE = 0xD6E8FEB86659FD93 - (1 << 64)
@@ -71,13 +71,13 @@ def text_keys(
     word_ends: Ints,
     salts: Ints,
     longest_phrase: int,
+    letters: OutInts,
     keys: OutInts,
-    first_words: OutIds,
     starts: OutInts,
 ) -> int:
     """For each text, a segment of keys for each table: words, longer phrases, then runs of 1 to 3 characters.
 
-    A run skips spaces, since writers vary in them, and belongs to the word that its middle is in, or -1.
+    A run skips spaces, since writers vary in them.
     """
     count = segment = first = start = 0
     for text in range(len(ends)):
@@ -86,28 +86,49 @@ def text_keys(
                 key = words[word, 0]
                 for step in range(1, length):
                     key = _scrambled(key * BASE + words[word + step, 0])
-                keys[count], first_words[count] = key + salts[length - 1], word
+                keys[count] = key + salts[length - 1]
                 count += 1
             segment += 1
             starts[segment] = count
         if len(salts) > longest_phrase:
-            word, salt, one, two, before = first, salts[longest_phrase], 0, 0, -1
+            size, salt = 0, salts[longest_phrase]
             for at in range(start, min(ends[text], start + CHARACTERS_READ)):
-                if traits[codes[at]] & SPACE:
-                    continue
-                while word < word_ends[text] and words[word, 2] <= at:
-                    word += 1
-                inside = word if word < word_ends[text] and words[word, 1] <= at else -1
-                code = _lower(codes[at]) + 1
-                keys[count], first_words[count] = code + salt, inside
-                keys[count + 1], first_words[count + 1] = (one << CODE_BITS | code) + salt, before
-                keys[count + 2], first_words[count + 2] = (two << CODE_BITS | code) + salt, before
-                count += 1 + (one > 0) + (two > 0)
-                one, two, before = code, one << CODE_BITS | code if one else 0, inside
-            segment += 1
+                letters[size] = _lower(codes[at]) + 1
+                size += not traits[codes[at]] & SPACE
+            singles, doubles, triples = keys[count:], keys[count + size :], keys[count + size + max(size - 1, 0) :]
+            for at in range(size):
+                singles[at] = letters[at] + salt
+            for at in range(size - 1):
+                doubles[at] = (letters[at] << CODE_BITS | letters[at + 1]) + salt
+            for at in range(size - 2):
+                triples[at] = ((letters[at] << CODE_BITS | letters[at + 1]) << CODE_BITS | letters[at + 2]) + salt
+            count, segment = count + size + max(size - 1, 0) + max(size - 2, 0), segment + 1
             starts[segment] = count
         first, start = word_ends[text], ends[text]
     return count
+
+
+@kernel
+def credit_words(
+    codes: Codes, ends: Ints, traits: Bytes, words: Ints2, word_ends: Ints, starts: Ints, values: OutFloats
+) -> None:
+    """Moves the value of each run of characters to the word that its middle is in, if any."""
+    segments, first, start = (len(starts) - 1) // len(ends), 0, 0
+    for text in range(len(ends)):
+        runs, end = starts[(text + 1) * segments - 1], starts[(text + 1) * segments]
+        size, word, letter = (end - runs + 4) // 3 if end - runs > 1 else end - runs, first, 0
+        for at in range(start, min(ends[text], start + CHARACTERS_READ)):
+            if not traits[codes[at]] & SPACE:
+                while word < word_ends[text] and words[word, 2] <= at:
+                    word += 1
+                if word < word_ends[text] and words[word, 1] <= at:
+                    credit = values[runs + letter] + (values[runs + size + letter] if letter < size - 1 else 0.0)
+                    credit += values[runs + 2 * size + letter - 2] if 0 < letter < size - 1 else 0.0
+                    values[starts[text * segments] + word - first] += credit
+                letter += 1
+        for at in range(runs, end):
+            values[at] = 0.0
+        first, start = word_ends[text], ends[text]
 
 
 @kernel

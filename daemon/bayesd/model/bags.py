@@ -1,6 +1,7 @@
 """A batch's keys, in the form that both scoring and learning read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,8 @@ class Labeled(NamedTuple):
     def totals(self, having: Flags) -> Floats:
         """From [event, table], the weight of the events that have each, as [table, class]."""
         if having.all():
-            return np.bincount(self.labels, self.weights, self.width)[None].repeat(having.shape[1], axis=0)
+            by_class = np.bincount(self.labels, self.weights, self.width).astype(np.float64)
+            return by_class[None].repeat(having.shape[1], axis=0)
         return np.array([np.bincount(self.labels, self.weights * flags, self.width) for flags in having.T])
 
 
@@ -36,7 +38,7 @@ class Cells(NamedTuple):
 
 @dataclass
 class Bag:
-    """Entry i is `amounts[i]` of `keys[ids[i]]`. Each event has the same number of segments, which begin at `starts`."""
+    """Entry i is `amounts[i]` of `keys[ids[i]]`. All events have as many segments, which begin at `starts`."""
 
     keys: Ints
     firsts: Ints  # where each first occurs
@@ -45,32 +47,34 @@ class Bag:
     amounts: Floats
 
     @classmethod
-    def of(cls, occurrences: Ints, starts: Ints) -> Self:
+    def of(cls, occurrences: Ints, starts: Ints, amounts: Floats = ONES) -> Self:
         ids, room = np.empty(len(occurrences), np.int32), min(1 << len(occurrences).bit_length(), FIRST_ROOM)
         keys, firsts, done, count = np.empty(room, np.int64), np.empty(room, np.int64), 0, 0
         while True:
             index = np.zeros(4 * len(keys), np.int32)
             done, count = kernels.number_keys(occurrences, done, count, index, keys, ids, firsts)
             if done == len(occurrences):
-                return cls(keys[:count], firsts[:count], ids, starts, ONES)
+                return cls(keys[:count], firsts[:count], ids, starts, amounts)
             keys, firsts = np.resize(keys, 4 * count), np.resize(firsts, 4 * count)
 
-    def merged(self, amounts: Floats = ONES) -> tuple["Bag", Ids]:
-        """With each key once in each segment, and the entry that each occurrence went to."""
-        entries, starts, last = self.ids.copy(), self.starts.copy(), np.full(len(self.keys), -1, np.int32)
-        ids, summed = np.empty(len(entries), np.int32), np.empty(len(entries) + 1)
-        count = kernels.merge_repeats(amounts, starts, entries, last, ids, summed)
-        return Bag(self.keys, self.firsts, ids[:count], starts, summed[:count]), entries
+    @cached_property
+    def leaders(self) -> Ids:
+        """For each entry, the first in its segment with the same key."""
+        leaders = np.empty(len(self.ids), np.int32)
+        kernels.find_leaders(self.starts, self.ids, np.full(len(self.keys), -1, np.int32), leaders)
+        return leaders
 
     def counted(self, ways: Ints) -> Floats:
+        """The amounts, with a way of counting for each of an event's segments."""
+        if not ways.any():
+            return self.amounts
         counted = np.empty(len(self.ids))
-        kernels.count_as(self.starts, self.amounts, ways, counted)
+        kernels.count_as(self.starts, self.leaders, self.amounts, ways, counted)
         return counted
 
-    def sum_flagged(self, flags: Flags, amounts: Floats) -> Floats:
-        """By segment."""
-        sums = np.empty(len(self.starts) - 1)
-        kernels.sum_flagged(self.starts, self.ids, amounts, flags, sums)
+    def sum_flagged(self, flags: Flags, amounts: Floats, first_segment: int = 0) -> Floats:
+        sums = np.empty(len(self.starts) - 1 - first_segment)
+        kernels.sum_flagged(self.starts[first_segment:], self.ids, amounts, flags, sums)
         return sums
 
     def cells(self, events: Labeled, amounts: Floats) -> Cells:

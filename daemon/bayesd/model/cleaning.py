@@ -26,6 +26,8 @@ def fold(text: str) -> str:
 
 
 def clean(text: str) -> str:
+    if text.isascii() and "<" not in text and "://" not in text:
+        return text
     if "<" in text and HTML.search(text):
         text = etree.fromstring(text.encode(), etree.HTMLParser(target=_Visible(), encoding="utf-8"))  # type: ignore[arg-type, assignment]
     if not text.isascii():

@@ -71,7 +71,8 @@ class CountStore:
         return self._sizes[self._places_of(slots), KEYS]
 
     def vocabulary(self, slot: Slot) -> Ints:
-        return self._rows[self._live_rows(self.places.get(slot, -1)), KEY]
+        keys: Ints = self._rows[self._live_rows(self.places.get(slot, -1)), KEY]
+        return keys
 
     def names(self, keys: Ints) -> Objects:
         return self._names.take(self._find(keys))

@@ -64,7 +64,9 @@ class Delays(Struct, dict=True):
 
     def _exposure(self, seconds: Floats) -> Floats:
         """How much of the stream, after fading, is old enough to have shown a delay."""
-        return -np.expm1(-np.log(2) * (np.maximum(self.age - seconds, 0) + NEGLIGIBLE) / self.window)
+        ages: Floats = np.maximum(self.age - seconds, 0) + NEGLIGIBLE
+        exposure: Floats = -np.expm1(-np.log(2) * ages / self.window)
+        return exposure
 
     def _unseen_share(self) -> float:
         """Of delays longer than the stream is old, as log-normal curves that fit the shorter ones would have it."""

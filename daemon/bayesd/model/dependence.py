@@ -16,7 +16,7 @@ COMBINATION_PSEUDO_COUNT = 0.25
 MOST_PAIRS = 91  # all those of 14 features
 # How many features a cell has, and 2 to what power of buckets to each doubling. The more features, the coarser.
 CELL_SHAPES = ((3, 3), (5, 2), (8, 1))
-CELLS_OF_A_SHAPE = 16
+CELLS_OF_A_SHAPE = 8
 LARGEST_GROUP = 60
 MANTISSA_BITS = 52
 

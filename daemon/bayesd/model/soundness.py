@@ -39,7 +39,8 @@ def checked(delta: Delta) -> Delta:
 def _sound_counts(counts: Counts, width: int) -> bool:
     keys, cells = counts.keys.size, counts.values.size
     return (
-        (counts.keys.dtype, counts.keys.ndim) == (np.int64, 1)
+        counts.keys.dtype == np.int64
+        and counts.keys.ndim == 1
         and _positions(counts.places, keys, counts.tables)
         and _positions(counts.sizes, keys, range(width + 1))
         and counts.sizes.sum() == cells

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesd.kernels import keys as kernels
 from bayesd.kernels.keys import CHARACTERS_READ, CODE_BITS, EMOJI, IN_WORD, MARK, SPACE, UNSPACED
-from bayesd.model.arrays import Flags, Ids, Ints
+from bayesd.model.arrays import Flags, Floats, Ints
 from bayesd.model.cleaning import clean, fold
 
 # A table is read by the tokeniser that began it. The first, of format 1, cleans nothing and skips emoji.
@@ -21,14 +21,23 @@ JOINERS = "\u200c\u200d"  # inside Persian and Indic words
 class Tokens(NamedTuple):
     keys: Ints  # each text has a segment for each table
     starts: Ints
-    first_words: Ids  # the word that each key begins with or lies in, or -1
-    words: Ints  # [word, key | start | end] in `joined`
     joined: str
+    codes: NDArray[np.uint32]
+    ends: Ints  # of each text in `joined`
+    traits: NDArray[np.uint8]
+    words: Ints  # [word, key | start | end] in `joined`
+    word_ends: Ints  # of each text in `words`
 
-    def spell(self, occurrences: Ints, lengths: Ints | int = 1) -> list[str]:
-        first = self.first_words.take(occurrences)
-        spans = zip(self.words[first, 1].tolist(), self.words[first + lengths - 1, 2].tolist())
+    def spell(self, occurrences: Ints) -> list[str]:
+        """Of words and phrases."""
+        segments = self.starts.searchsorted(occurrences, "right") - 1
+        texts, extra_words = np.divmod(segments, (len(self.starts) - 1) // len(self.ends))
+        first = np.append(0, self.word_ends)[texts] + occurrences - self.starts[segments]
+        spans = zip(self.words[first, 1].tolist(), self.words[first + extra_words, 2].tolist())
         return [self.joined[start:end].lower() for start, end in spans]
+
+    def credit_words(self, values: Floats) -> None:
+        kernels.credit_words(self.codes, self.ends, self.traits, self.words, self.word_ends, self.starts, values)
 
 
 def tokenise(texts: list[str], salts: Ints, longest_phrase: int, tokeniser: int) -> Tokens:
@@ -40,14 +49,14 @@ def tokenise(texts: list[str], salts: Ints, longest_phrase: int, tokeniser: int)
     traits = _TRAITS[tokeniser] if joined.isascii() else _classified(codes, tokeniser)
     words, word_ends = np.empty((len(codes), 3), np.int64), np.empty(len(texts), np.int64)
     words = words[: kernels.find_words(codes, ends, traits, words, word_ends)]
-    room = len(words) * longest_phrase + 3 * min(len(codes), CHARACTERS_READ * len(texts)) + 2
-    keys, first_words, starts = (
-        np.empty(room, np.int64),
-        np.empty(room, np.int32),
+    letters = min(len(codes), CHARACTERS_READ * len(texts)) * (len(salts) > longest_phrase)
+    keys, starts = (
+        np.empty(len(words) * longest_phrase + 3 * letters, np.int64),
         np.zeros(len(texts) * len(salts) + 1, np.int64),
     )
-    count = kernels.text_keys(codes, ends, traits, words, word_ends, salts, longest_phrase, keys, first_words, starts)
-    return Tokens(keys[:count], starts, first_words[:count], words, joined)
+    found = codes, ends, traits, words, word_ends
+    count = kernels.text_keys(*found, salts, longest_phrase, np.empty(CHARACTERS_READ, np.int64), keys, starts)
+    return Tokens(keys[:count], starts, joined, *found)
 
 
 def hash_names(names: list[str]) -> Ints:

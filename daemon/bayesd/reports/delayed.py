@@ -12,7 +12,7 @@ from bayesd.engine.local import LocalRun
 from bayesd.errors import UserError
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
-from bayesd.model.arrays import Floats, objects
+from bayesd.model.arrays import objects
 from bayesd.model.coded import Coded
 from bayesd.model.settings import Span
 from bayesd.reports.scorecard import Scorecard
@@ -41,18 +41,19 @@ class Delayed:
         numbers = np.arange(self._count, self._count + len(events))
         arrived = np.maximum(events.times, self._clock) if self._timed else (numbers + 0.5) * LINE_SECONDS
         while self._waiting and self._waiting[0][0] <= arrived[0]:
-            self._run.feed(self._waiting.popleft()[1])
+            due = self._waiting.popleft()[1]
+            self._run.feed(replace(due, labels=[each._replace(arrived=float(arrived[0])) for each in due.labels]))
         if len(self._run.model.classes) > bool(self._default):
             predictor = self._run.engine.predictor
             self.scorecard.add(predictor.test(events, predictor.score(self._run.model, events)))
         self._clock, self._count = float(arrived.max()), self._count + len(events)
         events = replace(events, ids=objects(list(map(str, numbers.tolist()))), arrived=arrived)
-        later = self._send_unlabeled(batch, events, arrived) if self._default else Batch(batch.messages, events)
+        later = self._send_unlabeled(batch, events) if self._default else Batch(batch.messages, events)
         self._waiting.append((self._clock + self._delay, later))
 
-    def _send_unlabeled(self, batch: Batch, events: Events, arrived: Floats) -> Batch:
+    def _send_unlabeled(self, batch: Batch, events: Events) -> Batch:
         """Returns their labels."""
         self._run.feed(Batch(batch.messages, replace(events, labels=Coded.of([None] * len(events)))))
-        rows = zip(events.ids, events.labels.tolist(), (arrived + self._delay).tolist(), events.rows.tolist())
-        labels = [LateLabel(name, label, at, batch.messages[row]) for name, label, at, row in rows]
+        rows = zip(events.ids, events.labels.tolist(), events.rows.tolist())
+        labels = [LateLabel(name, label, 0.0, batch.messages[row]) for name, label, row in rows]
         return Batch(labels=[each for each in labels if each.label != self._default])

@@ -1,7 +1,10 @@
-"""Polling and decoding. Under a backlog, the next batch is decoded while this one waits for the broker."""
+"""Polling and decoding. Under a backlog, the next batch is decoded while this one waits for the broker.
+
+At a trickle, what nobody waits for (labels, and the join's records) lingers until there is something to predict.
+"""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from bayesd.model.arrays import Ints
 from bayesd.transport.base import Member, Offsets, Partition
 
 LEAST_WORTH_OVERLAPPING = 1000
+LINGER_SECONDS, LINGER_MESSAGES = 0.5, 200
 MESSAGE_BYTES = 100  # what a message costs beside its value
 
 
@@ -31,6 +35,13 @@ class Polled:
     def size(self) -> int:
         return int(self.sizes.sum())
 
+    def followed_by(self, later: "Polled") -> "Polled":
+        positions = {**self.positions, **later.positions}
+        if not len(later.messages):
+            return replace(self, positions=positions)
+        messages = self.messages.followed_by(later.messages)
+        return Polled(messages, np.append(self.sizes, later.sizes), positions, later.polled_at)
+
 
 class Intake:
     def __init__(self, config: Config, member: Member, decoder: TopicDecoder, clock: Clock) -> None:
@@ -38,10 +49,13 @@ class Intake:
         self._overlaps, self._join_topic = config.transactional, config.plan().join if config.labels else None
         self._ahead: Polled | None = None
         self._rest: Polled | None = None  # of a poll that was over its budget
+        self._events_topics = set(config.plan().events)
 
-    def next(self, seconds: float, limit: int, budget: float) -> Polled:
+    def next(self, seconds: float, limit: int, budget: float, may_linger: bool) -> Polled:
         """Takes the batch after it too: a poll during its commit could give its partitions away."""
         polled = self._ahead or self._take(seconds, limit, budget)
+        if may_linger:
+            polled = self._linger(polled, limit, budget)
         in_backlog = len(polled.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING)
         self._ahead = self._take(0, limit, budget) if in_backlog and self._overlaps else None
         return polled
@@ -57,6 +71,23 @@ class Intake:
 
     def drop(self) -> None:
         self._ahead = self._rest = None
+
+    def _linger(self, polled: Polled, limit: int, budget: float) -> Polled:
+        newest, assignment, deadline = polled, self._member.assignment, polled.polled_at + LINGER_SECONDS
+        while 0 < len(polled.messages) < min(limit, LINGER_MESSAGES) and polled.size < budget and not self._rest:
+            left = deadline - self._clock.monotonic()
+            if left <= 0 or self._member.assignment is not assignment or self._asks(newest):
+                break
+            newest = self._take(left, limit, budget)
+            polled = polled.followed_by(newest)
+        return polled
+
+    def _asks(self, polled: Polled) -> bool:
+        """Whether any of these is to be predicted."""
+        return (
+            not self._events_topics.isdisjoint(polled.messages.topics())
+            and not self.decoded(polled).events.labeled.all()
+        )
 
     def _take(self, seconds: float, limit: int, budget: float) -> Polled:
         polled, self._rest = self._rest or self._poll(seconds, limit), None

@@ -82,7 +82,7 @@ class Replica:
         model = self._log.ledger.model
         limit = min(self._pacer.events(model.events if self._learning else None), self._predictor.largest_step(model))
         seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
-        return self._intake.next(seconds, limit, self._pacer.bytes)
+        return self._intake.next(seconds, limit, self._pacer.bytes, may_linger=not self._joining.is_busy)
 
     def _handle(self, polled: Polled, assignment: Assignment) -> None:
         cpu_before, began, model = time.thread_time(), self._clock.monotonic(), self._log.ledger.model

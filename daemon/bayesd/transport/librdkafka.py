@@ -112,6 +112,9 @@ class Polled:
     def take(self, rows: Sequence[int]) -> "Polled":
         return Polled([self._records[row] for row in rows])
 
+    def followed_by(self, later: "Polled") -> "Polled":
+        return Polled(self._records + later._records)
+
     def topics(self) -> list[str]:
         return list(map(Record.topic, self._records))
 

@@ -39,6 +39,7 @@ LABEL_OUTCOMES = ("matched", "repeated", "corrected", "withdrawn", "unmatched")
 EVENT_OUTCOMES = ("reused_id", "expired", "defaulted", "evicted")
 ENTRY_BYTES = 400  # what handling an entry costs beside its own size, such as a dead letter's headers
 SETTLED_SHARE = 0.98  # of labels
+SETTLING_MARGIN = 1.25  # in case they come a little later than they did
 LANE_LEVELS = (np.arange(LANES) + 0.5) / LANES
 
 
@@ -95,7 +96,7 @@ class Matcher:
         others = 1 - held[default] / sum(held.values()) if default in held else 0.0
         levels = LANE_LEVELS / (1 - min(others, 0.5) * (1 - LANE_LEVELS))
         ages = delays.quantiles(np.append(np.minimum(levels, SETTLED_SHARE), SETTLED_SHARE))
-        return ages[:-1], ages[-1]
+        return ages[:-1], ages[-1] * SETTLING_MARGIN
 
     def _read(self, store: JoinStore, entries: list[JoinEntry]) -> None:
         while store.progress.deferred and self._budget > 0 and (first := store.first_deferred()):

@@ -40,8 +40,8 @@ class Evidence:
         """Adds each of its columns, times its coefficient, to `out[event, the column's target, class]`."""
         raise NotImplementedError
 
-    def unknown_shares(self) -> dict[str, Floats]:
-        """By feature and event; NaN where it is missing."""
+    def unknown_shares(self, first: int) -> dict[str, Floats]:
+        """By feature, for the events from `first` on; NaN where it is missing."""
         return {}
 
     def credits(self, coefficients: Floats, winners: Ints, rivals: Ints) -> Credits | None:

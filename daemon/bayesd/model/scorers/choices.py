@@ -36,7 +36,7 @@ class ChoiceScorer:
     def __init__(self, layout: Layout, combinations: list[Combination], settings: ModelSettings) -> None:
         specs, numbers = layout.choices, [number.slot[0] for number in layout.numbers]
         self.named = {place: spec for place, spec in enumerate(specs) if spec.source != "bucket"}
-        self.columns = np.array([each.column for each in (*specs, *combinations)])
+        self.columns = np.array([spec.column for spec in specs] + [each.column for each in combinations])
         self._salts = np.array([salt(spec.slot) for spec in self.named.values()], np.int64)
         buckets = [
             (place, numbers.index(spec.slot[0]), salt(spec.slot), spec.precision)
@@ -113,7 +113,7 @@ class ChoiceEvidence(Evidence):
     def __init__(self, scorer: ChoiceScorer, choices: Choices, logs: KeyLogs) -> None:
         self._scorer, self._bag, self._logs = scorer, choices.bag, logs
         self._named_ids = choices.bag.ids.reshape(-1, len(scorer.columns))[:, list(scorer.named)]
-        self.known = logs.seen.take(self._named_ids).any(axis=1)
+        self.known = logs.seen.take(self._named_ids).sum(axis=1) > 0
 
     def add_to(self, out: Floats, events: Ints, coefficients: Floats, targets: Ints) -> None:
         bag, logs, columns = self._bag, self._logs, self._scorer.columns
@@ -124,8 +124,8 @@ class ChoiceEvidence(Evidence):
         of_rows = targets.take(columns).take(logs.tables)
         bag_kernels.add_evidence(bag.starts, bag.ids, ONES, factors, weighed, logs.rows, of_rows, events, out)
 
-    def unknown_shares(self) -> dict[str, Floats]:
-        shares = np.where(self._bag.keys == 0, np.nan, 1.0 - self._logs.seen).take(self._named_ids.T)
+    def unknown_shares(self, first: int) -> dict[str, Floats]:
+        shares = np.where(self._bag.keys == 0, np.nan, 1.0 - self._logs.seen).take(self._named_ids[first:].T)
         return {spec.slot[0]: row for spec, row in zip(self._scorer.named.values(), shares) if spec.source == "name"}
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from bayesd.kernels import bags as kernels
-from bayesd.model.arrays import TINY, Flags, Floats, Ids, Ints
+from bayesd.model.arrays import TINY, Flags, Floats, Ints
 from bayesd.model.bags import ONES, Bag, Labeled
 from bayesd.model.counts import LONGEST_NAME, Counts, Table
 from bayesd.model.delta import Delta
@@ -26,22 +26,22 @@ WAYS = get_args(Counting)
 @dataclass
 class Terms:
     bag: Bag
-    entries: Ids  # of each occurrence
     places: Ints  # each key's table
     present: Flags
     source: Tokens | list[str]
 
-    def spell(self, keys: Ints) -> list[str]:
-        firsts = self.bag.firsts.take(keys)
+    def spell(self, entries: Ints) -> list[str]:
         if isinstance(self.source, Tokens):
-            return self.source.spell(firsts, self.places.take(keys) + 1)
-        return [self.source[at] for at in firsts.tolist()]
+            return self.source.spell(entries) if len(entries) else []
+        return [self.source[at] for at in entries.tolist()]
 
 
 class TermScorer:
     def __init__(self, spec: TermSpec, settings: ModelSettings) -> None:
         self.spec, self._settings = spec, settings
         self.salts, self.columns = np.array(list(map(salt, spec.slots))), np.array(spec.columns)
+        scored_as = {"lift": "presence" if spec.longest_phrase else "scaled", "bernoulli": "presence"}
+        self.ways = np.full(len(spec.slots), WAYS.index(scored_as.get(spec.rule, "occurrences")))
         self.has_characters = 0 < spec.longest_phrase < len(spec.slots)
 
     def observe(self, model: Model, columns: Mapping[str, Values], numbers: Floats) -> Terms:
@@ -50,16 +50,18 @@ class TermScorer:
         source: Tokens | list[str]
         if spec.longest_phrase:
             texts = values if present.all() else [text or "" for text in values]
-            source = tokenise(texts, self.salts, spec.longest_phrase, self._tables(model)[0].tokeniser)
+            source = tokenise(texts, self.salts, spec.longest_phrase, model.derived(self._tables)[0].tokeniser)
             keys, starts, amounts = source.keys, source.starts, ONES
         else:
             events = [counts or {} for counts in values]
             source = list(chain.from_iterable(events))
             keys, starts = hash_names(source) + self.salts[0], np.cumsum([0, *map(len, events)])
             amounts = np.fromiter(chain.from_iterable(map(dict.values, events)), np.float64, len(source))
-        bag, entries = Bag.of(keys, starts).merged(amounts)
-        places = (starts.searchsorted(bag.firsts, "right") - 1) % len(spec.slots)
-        return Terms(bag, entries, places, present, source)
+        bag, size = Bag.of(keys, starts, amounts), len(spec.slots)
+        places = (
+            (starts.searchsorted(bag.firsts, "right") - 1) % size if size > 1 else np.zeros(len(bag.keys), np.int64)
+        )
+        return Terms(bag, places, present, source)
 
     def score(self, model: Model, observed: Terms) -> Evidence:
         logs = key_logs(model, observed.bag.keys, observed.places, model.derived(self._totals))
@@ -69,11 +71,11 @@ class TermScorer:
     def summarise(self, model: Model, observed: Terms, events: Labeled, delta: Delta) -> None:
         if not observed.present.any():
             return
-        tables, bag = self._tables(model), observed.bag
+        tables, bag = model.derived(self._tables), observed.bag
         cells = bag.cells(events, bag.counted(np.array([WAYS.index(table.counting) for table in tables])))
         readable = (observed.places == 0).nonzero()[0]  # names that the model has aren't sent again
         named = readable[~model.counts.has_name(bag.keys.take(readable))] if not delta.undo else readable[:0]
-        names = [name[:LONGEST_NAME] for name in observed.spell(named)]
+        names = [name[:LONGEST_NAME] for name in observed.spell(bag.firsts.take(named))]
         having = events.totals(observed.present[:, None]).repeat(len(tables), axis=0)
         delta.counts.append(Counts(tables, having, bag.keys, observed.places, *cells, named, names))
 
@@ -114,15 +116,12 @@ class TermEvidence(Evidence):
         bag, spec = terms.bag, scorer.spec
         self._shape = len(terms.present), len(spec.slots)
         self._uses_lifts = spec.rule == "lift"
-        if self._uses_lifts and not spec.longest_phrase:
-            self._amounts = bag.counted(np.array([kernels.SCALED]))
-        else:
-            self._amounts = ONES if self._uses_lifts or spec.rule == "bernoulli" else bag.amounts
+        self._amounts = bag.counted(scorer.ways)
         familiar = bag.sum_flagged(logs.seen, self._amounts).reshape(self._shape)
         # Terms repeat each other, so their evidence grows like the root of their number.
         self._factors = np.maximum(familiar, 1) ** -0.5 if self._uses_lifts else np.ones(self._shape)
         self.known = known = familiar[:, 0] > 0
-        if scorer.has_characters and not known.all():
+        if scorer.has_characters and familiar[~known, -1].any():
             telling = logs.seen & word_sized(bag.keys - scorer.salts[-1])
             self.known = known | (bag.sum_flagged(telling, ONES).reshape(self._shape)[:, -1] > 0)
 
@@ -140,32 +139,20 @@ class TermEvidence(Evidence):
                 self._terms.present[events], self._absent * coefficients[columns[0]]
             )
 
-    def unknown_shares(self) -> dict[str, Floats]:
-        bag, seen = self._terms.bag, self._logs.seen
-        amounts = bag.amounts if self._scorer.spec.longest_phrase else ONES
-        unknown, known = (bag.sum_flagged(flags, amounts)[:: self._shape[1]] for flags in (~seen, seen))
-        with np.errstate(invalid="ignore"):
-            return {self._scorer.spec.feature: unknown / (unknown + known)}
+    def unknown_shares(self, first: int) -> dict[str, Floats]:
+        bag, seen, step = self._terms.bag, self._logs.seen, self._shape[1]
+        sizes = np.diff(bag.starts[first * step :])[::step]
+        known = bag.sum_flagged(seen, ONES, first * step)[::step]
+        return {self._scorer.spec.feature: 1 - known / np.where(sizes, sizes, np.nan)}
 
     def credits(self, coefficients: Floats, winners: Ints, rivals: Ints) -> Credits:
         terms, bag, margins = self._terms, self._terms.bag, np.empty(len(self._terms.bag.ids))
-        weighed = self._logs.weighed(*self._coefficients(coefficients))
-        kernels.entry_margins(
-            bag.starts, bag.ids, self._amounts, self._factors, weighed, self._logs.rows, winners, rivals, margins
-        )
+        logs = self._logs.weighed(*self._coefficients(coefficients)), self._logs.rows
+        kernels.entry_margins(bag.starts, bag.ids, self._amounts, self._factors, *logs, winners, rivals, margins)
         if self._scorer.has_characters and isinstance(terms.source, Tokens):
-            # Character n-grams mean nothing to a reader, so they count for the word that they lie in.
-            last, words = self._shape[1] - 1, terms.source.first_words
-            of_entry = terms.places.take(bag.ids)
-            of_occurrence = of_entry.take(terms.entries)
-            runs = ((of_occurrence == last) & (words >= 0)).nonzero()[0]
-            by_word = np.bincount(
-                words.take(runs), (margins / bag.amounts).take(terms.entries.take(runs)), len(terms.source.words)
-            )
-            margins[of_entry == last] = 0
-            margins += np.bincount(terms.entries[of_occurrence == 0], by_word, len(margins))
-        starts = bag.starts[:: self._shape[1]].copy()
-        return Credits(self._scorer.spec.feature, starts, margins, lambda at: terms.spell(bag.ids.take(at)))
+            terms.source.credit_words(margins)  # character n-grams mean nothing to a reader
+        by_term = np.bincount(bag.leaders, margins, len(margins)).astype(np.float64, copy=False)
+        return Credits(self._scorer.spec.feature, bag.starts[:: self._shape[1]].copy(), by_term, terms.spell)
 
     def _coefficients(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The decisive column lets the model count on a few strong terms more, or less, than on many weak ones."""

@@ -1,0 +1,61 @@
+"""The last release, run from this repository's history, hands its topics over to this code."""
+
+import io
+import os
+import subprocess
+import tarfile
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.generated import events, expected_statistics
+
+RELEASE = "15af7fc"
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """The environment in which `python -m bayesd` runs it."""
+    archive = subprocess.run(["git", "archive", RELEASE, "daemon"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs a clone that has the commit {RELEASE}")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return os.environ | {"PYTHONPATH": str(folder / "daemon")}
+
+
+def without_labels(some):
+    return [{key: value for key, value in each.items() if key != "label"} for each in some]
+
+
+@pytest.mark.real_kafka
+@pytest.mark.parametrize("rolling", [False, True])
+def test_pending_labels_survive_an_upgrade(service, release, rolling):
+    service = service(labels={"window": "1h"})
+    old, taught, waiting = service.start(env=release).ready(), events(2000), events(300, seed=1)
+    service.send(taught)
+    service.send(
+        [{"id": each["id"], "label": "wrong"} for each in waiting[:50]] + [{"id": "early", "label": "ok"}], "labels"
+    )
+    old.has_learned(2000)
+    service.send(without_labels(waiting))
+    old.has_learned(2050)
+    service.send(asked := without_labels(events(50, seed=2)))
+    before = {each["id"]: each["probabilities"] for each in service.predictions(350)}
+    if not rolling:
+        old.stop()
+    new = service.start().ready()
+    if rolling:
+        assert "has format 2" in old.failure()
+
+    service.send(again := [each | {"id": f"again {each['id']}"} for each in asked])
+    after = {each["id"]: each["probabilities"] for each in service.predictions(400)}
+    for each in asked:
+        assert after[f"again {each['id']}"] == pytest.approx(before[each["id"]], abs=1e-6)
+    early = events(1, seed=3)[0] | {"id": "early", "label": "ok"}
+    service.send(without_labels([early]))
+    service.send([{"id": each["id"], "label": each["label"]} for each in waiting], "labels")
+    new.has_learned(2351)
+    assert service.statistics() == expected_statistics([*taught, *waiting, early])
+    service.assert_exactly_once(without_labels([*waiting, *asked, *again, early]))
