@@ -1,5 +1,6 @@
 # Apache Kafka, two replicas, generated traffic, Prometheus and Grafana. For trying out, not for production.
 #   docker compose -f deploy/compose/compose.yaml up --build
+#   curl -H 'Authorization: Bearer demo' -d '{"text": "my parcel is late"}' 127.0.0.1:8080/v1/predict
 name: bayesd
 
 x-bayesd: &bayesd
@@ -31,7 +32,8 @@ services:
     <<: *bayesd
     depends_on: [kafka]
     deploy: {replicas: 2}
-    volumes: ["./bayesd.yaml:/etc/bayesd/config.yaml:ro", /var/tmp]
+    ports: ["127.0.0.1:8080-8081:8080"]
+    volumes: ["./bayesd.yaml:/etc/bayesd/config.yaml:ro", "./token:/etc/bayesd/token:ro", /var/tmp]
     environment: {SQLITE_TMPDIR: /var/tmp}
 
   traffic:

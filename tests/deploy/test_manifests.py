@@ -23,7 +23,8 @@ def run(*command):
 
 
 @pytest.mark.parametrize("path", ["compose/bayesd.yaml", "kubernetes/base/config.yaml"])
-def test_the_configs_are_valid(path):
+def test_the_configs_are_valid(path, monkeypatch):
+    monkeypatch.setenv("API_TOKEN_FILE", str(DEPLOY / "compose" / "token"))
     assert "is valid" in bayesd("check", "-c", DEPLOY / path).stdout
 
 

@@ -13,6 +13,7 @@ import yaml
 
 from tests.broker.launcher import free_port
 from tests.support import ROOT, eventually
+from tests.support.caller import Caller
 
 DEPLOY = ROOT / "deploy"
 RULES = yaml.safe_load((DEPLOY / "prometheus" / "alerts.yaml").read_text())["groups"][0]["rules"]
@@ -43,7 +44,8 @@ def test_every_query_finds_data(require, service, tmp_path):
     require("prometheus", "promtool")
     sections = yaml.safe_load((DEPLOY / "compose" / "bayesd.yaml").read_text())
     service, port = service(**sections | {"kafka": {}}), free_port()
-    replicas = [service.start().ready(), service.start().ready()]
+    callers = [Caller(service), Caller(service)]
+    replicas = [caller.daemon.ready() for caller in callers]
     scraping = {"job_name": "bayesd", "static_configs": [{"targets": [f"127.0.0.1:{r.port}" for r in replicas]}]}
     (tmp_path / "prometheus.yaml").write_text(
         yaml.safe_dump({"global": {"scrape_interval": "1s"}, "scrape_configs": [scraping]})
@@ -62,6 +64,7 @@ def test_every_query_finds_data(require, service, tmp_path):
         queries = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
 
         def empty():
+            callers[0].post({"text": "my parcel is late"})
             return [expression for expression in queries if not query(port, expression)]
 
         eventually(lambda: not empty(), 90, empty)

@@ -6,3 +6,4 @@ kafka:
 features:
   text: {kind: text}
 http: {listen: "0.0.0.0:9464"}
+# api: {listen: "0.0.0.0:8080", token_file: /run/secrets/bayesd/api-token}

@@ -23,6 +23,7 @@ spec:
           image: bayesd
           ports:
             - {name: metrics, containerPort: 9464}
+            - {name: api, containerPort: 8080}
           # Healthy while it restores the model or waits for Kafka: a restart would mend neither.
           startupProbe:
             httpGet: {path: /-/healthy, port: metrics}

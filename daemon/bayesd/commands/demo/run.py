@@ -26,6 +26,7 @@ TICK_SECONDS = 0.25
 SECONDS_PER_LINE = 2
 START_SECONDS = 60
 LIMITS = WriterLimits(100_000, 1_000_000)
+OWN_EVENT = '{"text": "my parcel is late"}'
 CONFIG = """
 name: demo
 kafka: {{bootstrap_servers: "{brokers}", embedded: {embedded}}}
@@ -36,6 +37,7 @@ model: {{half_life: 1000}}
 labels: {{window: 10s}}
 output: {{include: [text]}}
 http: {{listen: "{listen}"}}
+api: {{listen: "{api}"}}
 """
 
 
@@ -43,11 +45,12 @@ def run_demo(keep_running: bool) -> None:
     console, view, traffic = Console(highlight=False, markup=False), View(), Traffic(seed=1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        brokers, listen = stack.enter_context(embedded.embedded_broker()), _free_address()
-        config = CONFIG.format(brokers=brokers, embedded=True, listen=listen)
+        brokers, listen, api = stack.enter_context(embedded.embedded_broker()), _free_address(), _free_address()
+        config = CONFIG.format(brokers=brokers, embedded=True, listen=listen, api=api)
         console.print("The traffic is generated: made-up support tickets, to be routed to four teams.")
         console.print(f"Broker {brokers} (in memory), metrics http://{listen}/metrics. Send a ticket of your own:")
-        console.print(f"  {_own_event_command(brokers)}\n", soft_wrap=True)
+        console.print(f"  {_own_event_command(brokers)}", soft_wrap=True)
+        console.print(f"Or ask over HTTP:\n  curl -s -d '{OWN_EVENT}' http://{api}/v1/predict\n", soft_wrap=True)
         stack.enter_context(_daemon(config, listen))
         client = KafkaPython(parse_config(config).kafka, "demo")
         writer, reader = (
@@ -70,7 +73,7 @@ def run_demo(keep_running: bool) -> None:
 
 
 def send_traffic(brokers: str, keep_running: bool) -> None:
-    kafka = parse_config(CONFIG.format(brokers=brokers, embedded=False, listen=":0")).kafka
+    kafka = parse_config(CONFIG.format(brokers=brokers, embedded=False, listen=":0", api="localhost:0")).kafka
     traffic = Traffic(seed=time.time_ns() // 1_000_000)
     print(f"Sending generated tickets to {brokers}", flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -124,4 +127,4 @@ def _own_event_command(brokers: str) -> str:
         f'import sys, confluent_kafka as k; p = k.Producer({{"bootstrap.servers": "{brokers}"}}); '
         f'p.produce("{EVENTS}", sys.argv[1]); p.flush(10)'
     )
-    return shlex.join([sys.executable, "-c", code, '{"text": "my parcel is late"}'])
+    return shlex.join([sys.executable, "-c", code, OWN_EVENT])
