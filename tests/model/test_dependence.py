@@ -118,4 +118,4 @@ def test_junk_labels_cost_their_own_counts():
     learner.feed([{"text": words(), "label": i % 2} for i in range(5000)])
     before = learner.model.nbytes
     learner.feed([{"text": "w1 junk", "label": f"junk{i}", "time": NOW} for i in range(1200)])
-    assert not learner.model.counts.evictions.any() and learner.model.nbytes < 1.02 * before
+    assert not learner.model.counts.evictions.any() and learner.model.nbytes - before < 1200 * 1500

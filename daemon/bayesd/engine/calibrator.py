@@ -27,6 +27,7 @@ RESERVE_BYTES = 1 << 20
 SHORTEST_MEMORY, LONGEST_MEMORY = 2000, 20_000  # in events
 RARE_MEMORY = 1000  # events outside the commonest class, for which the memory is made longer
 HELD_OUT = 0.2  # of the model at most, so that it is much the same without them
+RESERVED = 0.6  # of a class at most
 FEWEST_HELD = 15
 LEAST_COVERAGE = 0.9  # of the model's weight, by the classes in the reserve
 RUN_SHARE = 0.1  # of its class
@@ -73,11 +74,7 @@ class Calibrator:
         model = draft.model()
         labels = Coded.of([each.label for each in learned]).codes
         kept, stands_for = _thinned(labels, self._sample_size(model), model.events)
-        # A rare class's events are spread over the parts, so that no part takes out much of it.
-        rarest = min(model.class_weights().values(), default=0) / model.mean_sample_weight()
-        parts = math.ceil(min(np.bincount(labels[kept]).min() / max(rarest, 1), 1) / HELD_OUT)
-        order = labels[kept].argsort(kind="stable")
-        for part in filter(len, (order[start::parts] for start in range(parts))):
+        for part in _parts(model, [learned[at].label for at in kept.tolist()]):
             model = draft.model()
             events, scores = self._held_out(model, [learned[at] for at in kept[part].tolist()])
             rows, actual = _usable(events, scores)
@@ -94,16 +91,14 @@ class Calibrator:
             delta.reserve = reserve
             draft.add(delta)
         grown = int(math.log(before + 1, REFIT_GROWTH)) < int(math.log(draft.events + 1, REFIT_GROWTH))
-        if (grown or len(labeled) >= REFIT_BATCH) and (calibration := self._fit_reserve(draft.model())):
-            delta = self._learner.amendment()
-            delta.calibration = calibration
-            draft.add(delta)
+        if grown or len(labeled) >= REFIT_BATCH:
+            self._fit_reserve(draft)
 
     def _reserve(self, model: Model, labeled: Events) -> Reserve | None:
         """As in reservoir sampling, the more events a class has, the fewer are taken."""
         held, per_class = model.class_weights(), max(self._sample_size(model) // max(len(model.classes), 2), 1)
         sizes = np.array([held.get(label, 0) for label in labeled.labels.distinct]) / model.mean_sample_weight()
-        rates = np.minimum(per_class / np.maximum(sizes, 1), HELD_OUT)[labeled.labels.codes]
+        rates = np.minimum(per_class / np.maximum(sizes, 1), RESERVED)[labeled.labels.codes]
         rows = (np.random.default_rng(model.events).random(len(labeled)) < rates).nonzero()[0]
         if not len(rows):
             return None
@@ -112,22 +107,28 @@ class Calibrator:
         per_class = max(min(per_class, int(RESERVE_BYTES / size) // max(len(model.classes), 2)), 1)
         return Reserve(examples[:: -(-len(examples) // (per_class * len(labeled.labels.distinct)))], per_class)
 
-    def _fit_reserve(self, model: Model) -> Calibration | None:
+    def _fit_reserve(self, draft: Draft) -> None:
+        model = draft.model()
         held = model.class_weights()
         examples = list(chain.from_iterable(model.reserve.get(label, ()) for label in held))
         covered = [weight for label, weight in held.items() if label in model.reserve]
         if len(covered) < 2 or len(examples) < FEWEST_HELD or sum(covered) < LEAST_COVERAGE * sum(held.values()):
-            return None
-        events, scores = self._held_out(model, examples)
-        rows, actual = _usable(events, scores)
-        sampled = np.bincount(actual, events.weights[rows], len(scores.classes))
-        if np.count_nonzero(sampled) < 2:
-            return None
-        # Each class counts for its share of the model, however many examples it has.
-        shares = np.array([held[name] for name in scores.classes]) / sum(held.values())
-        weights = events.weights[rows] * shares[actual] / sampled[actual]
-        weights *= min(model.events * HELD_OUT, LONGEST_MEMORY)
-        return self._scorer.prior.step(model.calibration, scores.columns(rows), actual, weights, 0.0)
+            return
+        parts, keep = _parts(model, [each.label for each in examples]), 0.0
+        for part in parts:
+            events, scores = self._held_out(model := draft.model(), [examples[at] for at in part.tolist()])
+            rows, actual = _usable(events, scores)
+            sampled = np.bincount(actual, events.weights[rows], len(scores.classes))
+            if np.count_nonzero(sampled) < 2:
+                continue
+            # Each class counts for its share of the model, however many examples it has.
+            shares = np.array([held[name] for name in scores.classes]) / sum(held.values())
+            weights = events.weights[rows] * shares[actual] / sampled[actual]
+            weights *= min(model.events * HELD_OUT, LONGEST_MEMORY / len(parts))
+            delta = self._learner.amendment()
+            delta.calibration = self._scorer.prior.step(model.calibration, scores.columns(rows), actual, weights, keep)
+            draft.add(delta)
+            keep = 1.0
 
     def _held_out(self, model: Model, learned: Sequence[Example]) -> tuple[Events, Scores]:
         without, events = model.fork(), self._learner.events_of(learned)
@@ -149,6 +150,15 @@ class Calibrator:
     def _sample_size(self, model: Model) -> int:
         cells = len(self._scorer.prior.columns) * max(len(model.classes), 1)
         return min(SAMPLE_EVENTS, max(SAMPLE_CELLS // cells, 50))
+
+
+def _parts(model: Model, labels: list[str]) -> list[Ints]:
+    """Splits learned events so that no part is much of any class."""
+    held, coded = model.class_weights(), Coded.of(labels)
+    sizes = np.array([held.get(label, 0) for label in coded.distinct]) / model.mean_sample_weight()
+    parts = math.ceil(min((np.bincount(coded.codes) / np.maximum(sizes, 1)).max(), 1) / HELD_OUT)
+    order = coded.codes.argsort(kind="stable")
+    return [order[start::parts] for start in range(min(parts, len(order)))]
 
 
 def _usable(events: Events, scores: Scores) -> tuple[Ints, Ints]:

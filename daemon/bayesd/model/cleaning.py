@@ -5,7 +5,8 @@ import unicodedata
 
 from lxml import etree
 
-HTML = re.compile(r"<(?:!doctype|html|head|body|div|p|br|a|b|i|span|table|td|img|font|h[1-6]|li|strong)[\s/>]", re.I)
+TAGS = "html|head|body|div|p|br|a|b|i|span|table|td|img|font|h[1-6]|li|strong"
+HTML = re.compile(rf"<!doctype|<(?:{TAGS})(?:\s*/?|\s+[\w:-]+\s*=[^<>]*)>", re.I)  # a whole tag, so "a <b" is text
 UNSEEN_TAGS = {"script", "style", "template"}
 INLINE_TAGS = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "sub", "sup", "mark", "wbr"}
 HOST = re.compile(r"://(?:[^/\s@]{1,100}@)?(?:www\.)?([\w.-]{1,253})")

@@ -43,7 +43,7 @@ class Delayed:
         while self._waiting and self._waiting[0][0] <= arrived[0]:
             due = self._waiting.popleft()[1]
             self._run.feed(replace(due, labels=[each._replace(arrived=float(arrived[0])) for each in due.labels]))
-        if len(self._run.model.classes) > bool(self._default):
+        if self.scorecard or len(self._run.model.class_weights()) > bool(self._default):
             predictor = self._run.engine.predictor
             self.scorecard.add(predictor.test(events, predictor.score(self._run.model, events)))
         self._clock, self._count = float(arrived.max()), self._count + len(events)
