@@ -13,7 +13,7 @@ from bayesd.errors import Unavailable
 from tests.broker.launcher import Kafka
 from tests.support.generated import events, expected_statistics
 
-MEMORY_CAP = 1 << 30
+MEMORY_CAP = 1536 << 20  # half the limit in deploy/kubernetes. A full table and its snapshot take most of it.
 TEXT = {"text": {"kind": "text"}}
 
 
