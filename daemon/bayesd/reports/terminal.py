@@ -38,7 +38,7 @@ def remark(feature: dict[str, Any]) -> str:
 
 
 def listing(values: dict[str, float]) -> str:
-    return ", ".join(
+    return "; ".join(
         f"{name} {value:.6g}" if abs(value) >= 100 else f"{name} {value:.3g}" for name, value in values.items()
     )
 
