@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from os import PathLike
@@ -10,11 +11,13 @@ from typing import Any, NoReturn, Self
 
 import msgspec
 import narwhals
-from narwhals.typing import IntoDataFrame
+from narwhals.exceptions import NarwhalsError
+from narwhals.typing import IntoFrame
 
 from bayesd import storage
 from bayesd.config.load import load_config, validate_config
 from bayesd.config.schema import Config
+from bayesd.engine.batch import Batch
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.engine.requests import Answerer
@@ -28,7 +31,7 @@ EVENTS_AT_ONCE = 4096
 EVENTS_AT_ONCE_WITH_LATE_LABELS = 256
 
 ConfigSource = Mapping[str, Any] | str | PathLike[str]
-EventSource = Iterable[Mapping[str, Any]] | IntoDataFrame
+EventSource = Iterable[Mapping[str, Any]] | IntoFrame
 
 
 class Classifier:
@@ -44,6 +47,7 @@ class Classifier:
 
     _decoder: LineDecoder | None
     _learning: threading.Lock
+    _run: LocalRun
 
     def __init__(self, config: ConfigSource) -> None:
         """`config` is what the YAML file holds, where `name` is optional, or the path of that file."""
@@ -63,7 +67,7 @@ class Classifier:
 
     def learn(self, events: EventSource) -> None:
         """Each needs a label, unless the config has `labels`. If any event is bad, none is learned."""
-        config, lines, batches = self._config, _messages(events), []
+        config, lines, batches = self._config, _messages(events, next(self._calls)), []
         with self._learning:
             decoder = self._decoder = self._decoder or LineDecoder(config)
             while some := take_lines(lines, EVENTS_AT_ONCE_WITH_LATE_LABELS if config.labels else EVENTS_AT_ONCE):
@@ -73,25 +77,41 @@ class Classifier:
                 if not config.labels and not batch.events.labeled.all():
                     row = int(batch.events.rows[batch.events.labeled.argmin()])
                     _refuse(Reject(batch.messages[row], "missing_field", f"it has no {config.fields.label!r} to learn"))
-            labels = {
-                label for each in batches for label in [*each.events.labels.counts(), *(x.label for x in each.labels)]
-            }
-            if len(labels.union(self._run.model.class_weights()) - {None}) > config.model.max_classes:
-                raise UserError(
-                    f"these labels would make more than the {config.model.max_classes} of model.max_classes"
-                )
+            self._check_learnable(batches)
             for batch in batches:
                 self._run.feed(batch)
+            if config.labels:
+                self._run.feed(Batch())  # the defaults that the last labels have made due
+
+    def close_windows(self) -> None:
+        """With `labels`, does what the end of a file does: each event that still has no label gets the default."""
+        with self._learning:
+            results = self._run.finish(self._decoder.finish() if self._decoder else Batch())
+            self._run = LocalRun(self._config, self._run.model)
+        if unmatched := sum(len(result.rejects) for result in results):
+            warnings.warn(f"{unmatched} late labels found no event", stacklevel=2)
 
     def predict(self, events: EventSource) -> list[dict[str, Any]]:
         """A prediction for each, as on Kafka. It learns nothing, whether or not they have labels."""
-        answers = self._answerer.answer(self._run.model, list(_messages(events)), time.time())
+        answers = self._answerer.answer(self._run.model, list(_messages(events, 0)), time.time())
         return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
+
+    def _check_learnable(self, batches: list[Batch]) -> None:
+        config, labels = self._config, set(self._run.model.class_weights())
+        for each in batches:
+            labels.update(each.events.labels.counts(), (late.label for late in each.labels if late.label))
+        if len(labels) > config.model.max_classes:
+            raise UserError(f"these labels would make more than the {config.model.max_classes} of model.max_classes")
+        absences = [each.events.absent for each in batches if len(each.events)]
+        if absences and not self._run.model.events:
+            for path in sorted(set(config.feature_paths().values()).intersection(*absences)):
+                warnings.warn(f"no event has the feature {path!r}", stacklevel=3)
 
     def _start(self, config: Config, model: Model) -> None:
         self._config, self._run = config, LocalRun(config, model)
         self._answerer = Answerer(config, self._run.engine.predictor)
         self._decoder = None
+        self._calls = count(1)
         self._learning = threading.Lock()
 
 
@@ -99,14 +119,21 @@ def _config_from(source: ConfigSource) -> Config:
     return validate_config({"name": "model", **source}) if isinstance(source, Mapping) else load_config(Path(source))
 
 
-def _messages(events: Any) -> Iterator[Message]:
-    if isinstance(events, Mapping | str | bytes):
+def _messages(events: Any, call: int) -> Iterator[Message]:
+    """An event with no id gets one from its call and its row."""
+    if isinstance(events, Mapping | str | bytes | None):
         raise UserError("expected a list of events or a data frame. Put a single event in a list.")
-    if not isinstance(events, list) and narwhals.dependencies.is_into_dataframe(events):
-        events = narwhals.from_native(events, eager_only=True).iter_rows(named=True)
+    if not isinstance(events, list):
+        try:
+            if isinstance(
+                frame := narwhals.from_native(events, pass_through=True), narwhals.DataFrame | narwhals.LazyFrame
+            ):
+                events = (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).iter_rows(named=True)
+        except NarwhalsError as error:
+            raise UserError(f"the frame can't be read: {error}") from None
     for row, event in zip(count(), events):
         try:
-            yield Message("events", 0, row, -1, None, encode_object(event), ())
+            yield Message("events", call, row, -1, None, encode_object(event), ())
         except (TypeError, ValueError, RecursionError) as error:
             raise UserError(f"event {row} can't be written as JSON: {error}") from None
 

@@ -131,3 +131,13 @@ def test_an_explanation_says_which_class_it_is_for(folder):
     why = said["explanation"]
     assert (said["label"], why["for"], why["against"]) == ("fraud", "fraud", "ok") and why["margin"] < 0
     assert {each["feature"] for each in why["reasons"] if each["log_odds"] > 0} >= {"country"}
+
+
+@pytest.mark.parametrize("key", [lambda each: -each["time"], lambda each: each["label"], lambda each: each["amount"]])
+def test_a_file_is_tested_in_the_order_of_its_times(folder, key):
+    sections, history = {"features": fraud.FEATURES, "fields": {"time": "time"}}, fraud.payments(10, 50, 0.25, seed=1)
+    ordered, figures = (
+        folder.evaluate(each, "--delay", "2d", **sections) for each in (history, sorted(history, key=key))
+    )
+    assert figures["delayed"] == ordered["delayed"] and not ordered["warnings"]
+    assert ["put in that order" in each for each in figures["warnings"]] == [True]

@@ -3,6 +3,8 @@ import subprocess
 import sys
 import threading
 from datetime import UTC, datetime
+from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, bayesd
 
 CONFIG = {"features": FEATURES}
+COUNTRY = {"features": {"country": {"kind": "category"}}}
 
 
 def trained(source=list, **sections):
@@ -112,3 +115,37 @@ def test_threads_predict_from_whole_versions_while_one_learns():
 def test_a_fork_cannot_be_exported():
     with pytest.raises(TypeError, match="can't be exported"):
         Learner(features=FEATURES).model.fork().to_delta()
+
+
+def test_events_with_no_id_are_never_taken_for_those_of_an_earlier_call():
+    made = Classifier(COUNTRY | {"labels": {"window": "7d"}})
+    for label in "abab":
+        made.learn([{"country": label, "label": label}] * 5)
+    assert [each["label"] for each in made.predict([{"country": "a"}, {"country": "b"}])] == ["a", "b"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_default_label_is_learned_whatever_the_order(step):
+    made = Classifier(COUNTRY | {"labels": {"window": "7d", "default": "ok"}})
+    made.learn(([{"country": "KR"}] * 950 + [{"country": "BR", "label": "fraud"}] * 50)[::step])
+    assert made.predict([{"country": "KR"}])[0]["label"] == "ok"
+    made.learn([{"id": "stray", "label": "fraud"}])
+    with pytest.warns(UserWarning, match="1 late labels found no event"):
+        made.close_windows()
+    made.learn([{"id": "next", "country": "BR"}, {"id": "next", "label": "fraud"}])
+    assert made.predict([{}])[0]["probabilities"]["fraud"] == pytest.approx(51 / 1001, rel=0.01)
+
+
+def test_values_that_json_lacks():
+    made = Classifier(CONFIG | {"output": {"include": ["x"]}, "decision": {"threshold": {1: 0.2}}})
+    given = [b"caf\xc3\xa9", np.float32(0.1), pd.Interval(0, 1), pd.Period("2026-05"), pd.Timedelta(0)]
+    said = made.predict([{"x": each, "amount": Decimal("NaN")} for each in given] + [{"x": given[0]}])
+    assert [each["event"]["x"] for each in said] == ["café", 0.1, "(0, 1]", "2026-05", mock.ANY, "café"]
+    assert len(made.predict(pl.LazyFrame({"x": [1, 2]}))) == 2
+    with pytest.raises(UserError, match="frame can't be read"):
+        made.predict(pd.DataFrame([[1, 2]], columns=["x", "x"]))
+
+
+def test_a_feature_that_no_event_has_gets_a_warning():
+    with pytest.warns(UserWarning, match="no event has the feature 'text'"):
+        Classifier({"features": {"text": {"kind": "text"}}}).learn([{"Text": "a", "label": "a"}])

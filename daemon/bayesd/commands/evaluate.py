@@ -7,7 +7,6 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
@@ -16,19 +15,16 @@ from bayesd.commands.files import absence_warnings, show_rejects, show_warnings
 from bayesd.commands.io import print_json, write_output
 from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
-from bayesd.engine.decoders import LineDecoder
 from bayesd.errors import UserError
-from bayesd.events.files import EventFile, take_lines
+from bayesd.events.files import EventFile
 from bayesd.events.messages import Reject
 from bayesd.events.spool import Spool
 from bayesd.reports.backtest import Backtest, Options
-from bayesd.reports.doubts import gives_away, is_sorted, leak_warning
 from bayesd.reports.inspection import inspect_model, near_twins
+from bayesd.reports.survey import survey
 from bayesd.reports.terminal import show_backtest
 
 REJECTS_SHOWN = 10
-LINES_SURVEYED = 20_000
-SORTED = "the file is sorted by label, which would flatter the model, so it was shuffled for these figures"
 
 
 def evaluate_file(
@@ -39,8 +35,7 @@ def evaluate_file(
             raise UserError(f"can't write {output}: there is no such folder")
     file = EventFile(path, config.fields.label, [*config.paths(), *filter(None, [options.by])], encoding)
     with closing(Spool(file.name, file)) as spool:
-        shuffle, warnings = _survey(config, spool)
-        order = np.random.default_rng(0).permutation(len(spool)).tolist() if shuffle else range(len(spool))
+        order, warnings = survey(config, spool)
         backtest = _run(config, options, spool, order)
     _check_tested(config, backtest, file.name)
     warnings += _doubts(config, backtest)
@@ -58,26 +53,6 @@ def evaluate_file(
 
         inspection = inspect_model(model, backtest.run.engine.scorer)
         write_output(html, render_report(config.name, inspection, figures).encode())
-
-
-def _survey(config: Config, spool: Spool) -> tuple[bool, list[str]]:
-    """From lines spread over the file: whether to shuffle it, and warnings."""
-    lines, decoder = spool.read(range(0, len(spool), len(spool) // LINES_SURVEYED + 1)), LineDecoder(config)
-    labels: list[str] = []
-    columns: dict[str, list[object]] = {name: [] for name, each in config.features.items() if each.kind != "time"}
-    has_late_labels = False
-    while some := take_lines(lines, LINES_SURVEYED):
-        batch = decoder.decode(some, time.time())
-        has_late_labels |= bool(batch.labels)
-        if len(events := batch.events.take(batch.events.labeled.nonzero()[0])):
-            labels += events.labels.tolist()
-            for name, column in columns.items():
-                column += (hash(each) if isinstance(each, str) else each for each in events.features[name].tolist())
-    paths, shuffle = config.feature_paths(), not has_late_labels and is_sorted(labels)
-    leaks = [
-        name for name, column in columns.items() if gives_away(column, labels, config.features[name].kind == "number")
-    ]
-    return shuffle, [SORTED] * shuffle + [leak_warning(paths[name]) for name in leaks]
 
 
 def _run(config: Config, options: Options, spool: Spool, order: Sequence[int]) -> Backtest:

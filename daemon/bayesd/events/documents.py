@@ -28,9 +28,11 @@ parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 def encode_object(event: object) -> bytes:
     """Python's, numpy's and pandas' values as JSON."""
+    if isinstance(event, dict) and bytes in map(type, event.values()):  # msgspec would write base64
+        event = {key: each.decode(errors="replace") if type(each) is bytes else each for key, each in event.items()}
     try:
         return _encoder.encode(event)
-    except UnicodeEncodeError:  # half of a surrogate pair, which this spells out
+    except (ValueError, msgspec.EncodeError):  # half of a surrogate pair, or a Decimal that is NaN
         return json.dumps(msgspec.to_builtins(event, enc_hook=_plain)).encode()
 
 
@@ -41,10 +43,14 @@ def _plain(value: Any) -> object:
         return value.isoformat()
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)
+    if isinstance(value, np.float32):
+        return float(str(value))  # 0.1, not 0.10000000149
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
+    if type(value).__module__.startswith("pandas"):  # an interval, a period or a duration
+        return str(value)
     raise TypeError(f"it has a value of the type {type(value).__name__}")
 
 

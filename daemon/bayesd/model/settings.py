@@ -44,7 +44,7 @@ Duration = Annotated[float, BeforeValidator(read_duration), PlainSerializer(writ
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class ModelSettings(Section):

@@ -51,7 +51,7 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
             f"no event has the field {label!r}. Name the label with --label: {', '.join(map(_quoted, columns))}"
         )
     classes = read_labels(columns.pop(label), {}).counts()
-    guesses = {path: _guess(path, values, from_csv) for path, values in columns.items()}
+    guesses = {path: _guess(path, values, from_csv, len(values) < len(bodies)) for path, values in columns.items()}
     features = [path for path, guess in guesses.items() if guess.kind not in ("id", "time", "skip")]
     if not 0 < len(features) <= MAX_FEATURES:
         reasons = "; ".join(f"{_quoted(path)}: {guess.why}" for path, guess in list(guesses.items())[:10])
@@ -83,6 +83,11 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
         lines.append(f"  {entry} {guess.why}" + ". WARNING: it alone gives the label away" * (path in leaks))
         if guess.kind == "time" and path not in features and path == fields["time"]:
             lines.append(f"  # To learn from its hour and weekday, add {_quoted(path)}: {{kind: time}}")
+    if len(classes) == 1 and sum(classes.values()) < len(bodies):
+        lines += [
+            "# Only one class is labeled. To learn the other events as `ok`:",
+            "# labels: {window: 30d, default: ok}",
+        ]
     lines += ["# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""]
     return "\n".join(lines), list(map(leak_warning, leaks))
 
@@ -119,7 +124,7 @@ def _list_columns(lists: list[list[Any]], prefix: str) -> Iterator[tuple[str, li
             yield prefix + path, [dig(items, path) for items in lists]
 
 
-def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
+def _guess(path: str, values: list[Any], from_csv: bool, gaps: bool) -> Guess:
     if not path or UNUSABLE_IN_PATH.search(path):
         return Guess("skip", "its name can't be used")
     if not values:
@@ -135,7 +140,7 @@ def _guess(path: str, values: list[Any], from_csv: bool) -> Guess:
     if path.lower() == "id" or (ID_NAME.search(path) and distinct == len(names)):
         return Guess("id", "it identifies the event")
     if distinct == 1:
-        return Guess("skip", "always the same")
+        return Guess("skip", "one value or none. If none means something, fill it in" if gaps else "always the same")
     if all(DATE.fullmatch(name) or MAIL_DATE.fullmatch(name) for name in names):
         readable = _share(values, read_time) == 1
         return Guess("time", "a timestamp") if readable else Guess("skip", "a date; fields.time needs it as 2026-05-01")

@@ -6,6 +6,7 @@ import json
 import logging
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -94,7 +95,7 @@ class Predict(JsonHandler):
     def post(self) -> None:
         if not (serving := self._serving()):
             raise Refusal(503, "not_ready", "the model isn't loaded yet")
-        (answerer, model), body, sent = serving, bytes(self._body), self.request.headers
+        (answerer, model), body, sent = serving, bytes(self._body.removeprefix(BOM_UTF8)), self.request.headers
         is_array = body.lstrip().startswith(b"[")
         headers = [(name, sent[name].encode("latin-1")) for name in answerer.header_names if name in sent]
         values = _elements(body) if is_array else [body]
