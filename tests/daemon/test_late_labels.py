@@ -4,6 +4,7 @@ import time
 import pytest
 import yaml
 
+from bayesd.service import pacing
 from tests.support import ROOT, fraud
 from tests.support.generated import FEATURES, events, expected_statistics, statistics
 from tests.support.late import shuffled_story
@@ -121,6 +122,26 @@ def test_seeking_backwards_never_turns_a_labeled_event_into_the_default(service)
     service.send([{"id": "x", "label": "fraud"}], "labels", partition=0)
     service.delete_records("labels", 1)
     assert "has dropped labels" in service.command("seek", service.topic("events"), "earliest", fails=True).stderr
+
+
+def test_a_rewind_that_takes_many_batches_closes_no_window_early(in_memory, monkeypatch):
+    monkeypatch.setattr(pacing, "MOST_EVENTS", 100)
+    service, began = in_memory(labels={"window": "1h", "default": "ok"}), time.time() - 20 * fraud.DAY
+    service.create("events", 1), service.create("labels", 1)
+    for number in range(600):
+        service.send([{"id": number, "country": "KR"}], timestamp=int((began + number * 600) * 1000))
+        if number % 2:
+            service.send(
+                [{"id": number, "label": "fraud"}], "labels", timestamp=int((began + number * 600 + 60) * 1000)
+            )
+    daemon = service.start().ready()
+    for times in (1, 2):
+        daemon.wait(lambda times=times: daemon.metric("join_events_total", result="defaulted") >= 300 * times)
+        daemon.wait(lambda: not daemon.metric("pending_events"))
+        found = service.statistics()
+        assert (found["class", "fraud"], found["class", "ok"]) == (300 * times, 300 * times)
+        if times == 1:
+            service.command("seek", service.topic("events"), "earliest", "--yes")
 
 
 def test_defaults_keep_pace_with_labels_through_restarts(service):

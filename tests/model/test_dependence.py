@@ -119,3 +119,14 @@ def test_junk_labels_cost_their_own_counts():
     before = learner.model.nbytes
     learner.feed([{"text": "w1 junk", "label": f"junk{i}", "time": NOW} for i in range(1200)])
     assert not learner.model.counts.evictions.any() and learner.model.nbytes - before < 1200 * 1500
+
+
+def test_a_restored_model_is_the_live_one_after_its_groups_have_come_to_overlap():
+    draw, model = random.Random(0), None
+    rows = [{name: draw.gauss(i % 2, 1) for name in "abc"} | {"label": "pq"[i % 2]} for i in range(200)]
+    for names in ("ab", "ac", "abc"):
+        features = {name: {"kind": "number"} for name in names}
+        (learner := Learner(model, features=features)).feed(rows, 50)
+        model = learner.model
+    restored = Learner(Model([learner.exported()]), features=features)
+    assert restored.log_loss(rows) == pytest.approx(learner.log_loss(rows), rel=1e-9)

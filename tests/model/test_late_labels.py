@@ -102,3 +102,15 @@ def test_a_class_that_was_withdrawn_gives_up_its_place():
     learner.feed([first, typo, {"id": typo["id"], "label": None}, third], 1)
     assert list(learner.model.classes) == ["ok", "fraud"]
     assert statistics(learner.model.to_delta()) == expected_statistics([first, third])
+
+
+@pytest.mark.parametrize("time", ["2026-12-31T23:59:59Z", "9999-12-31T23:59:59Z", "0001-01-01T00:00:00Z"])
+def test_a_time_is_taken_back_whatever_its_year(time):
+    learner = Learner(features={"until": {"kind": "time"}}, labels={"window": "1h"})
+    learner.feed([{"id": 1, "until": time, "label": "a"}, {"id": 1, "label": "b"}, {"id": 1, "label": None}], 1)
+    assert not any(counts.values.sum() for counts in learner.exported().counts)
+
+
+def test_a_placeholder_beside_a_feature_from_a_header():
+    learner = Learner(features={"text": {"kind": "text"}, "source": {"kind": "category", "path": "$header.source"}})
+    assert learner.feed([{"text": "__debezium_unavailable_value"}])[0]["label"] is None

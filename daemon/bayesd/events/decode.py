@@ -110,7 +110,8 @@ class EventDecoder:
         """They are read as missing. Returns the features that had one, by row."""
         unchanged: dict[int, list[str]] = {}
         if UNAVAILABLE.encode() in b"".join(filter(None, values)):
-            sent = {path: raw[path] if isinstance(raw[path], list) else raw[path].tolist() for path in self._wanted}
+            paths = self._paths.values()
+            sent = {path: raw[path] if isinstance(raw[path], list) else raw[path].tolist() for path in paths}
             for name, path in self._paths.items():
                 rows = {row for row, value in enumerate(sent[path]) if value in (UNAVAILABLE, [UNAVAILABLE])}
                 raw[path] = [None if row in rows else value for row, value in enumerate(sent[path])]

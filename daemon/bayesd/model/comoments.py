@@ -75,8 +75,13 @@ class ComomentStore:
     def nbytes(self) -> int:
         return sum(held.nbytes for _, _, held in self._groups)
 
-    def merge(self, given: Comoments, positions: Ints, factor: float) -> None:
-        if (at := self._find(given.scale, given.numbers)) is None:
+    def merge(self, groups: list[Comoments], positions: Ints, factor: float) -> None:
+        # Matched first, so that a snapshot's groups stay apart however much they overlap.
+        for given, at in [(each, self._find(each.scale, each.numbers)) for each in groups]:
+            self._merge(given, at, positions, factor)
+
+    def _merge(self, given: Comoments, at: int | None, positions: Ints, factor: float) -> None:
+        if at is None:
             at = len(self._groups)
             self._groups.append((given.scale, {}, np.zeros((0, 3, 0, 0))))
         scale, places, held = self._groups[at]

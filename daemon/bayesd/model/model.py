@@ -158,8 +158,7 @@ class Model:
             self.counts.merge(counts, positions, factor)
         if delta.moments:
             self.moments.merge(delta.moments, positions, factor)
-        for comoments in delta.comoments:
-            self.comoments.merge(comoments, positions, factor)
+        self.comoments.merge(delta.comoments, positions, factor)
 
     def _positions(self, classes: list[str]) -> Ints:
         """A new class takes the place of one that has faded away or been withdrawn, if there is one."""

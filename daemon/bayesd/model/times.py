@@ -8,6 +8,7 @@ from bayesd.errors import Misfit
 from bayesd.model.values import MISSING_WORDS, read_number
 
 LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
+WEEK = 7 * 86400
 LONGEST_TIME = 100
 # As BigQuery, Go and Java end an ISO time.
 ZONE_NAME = re.compile(r" ?(?:UTC|GMT)$|(?<=[+-]\d{4}) [A-Z]{3,5}$|\[[\w/+-]+\]$")
@@ -23,7 +24,9 @@ def read_time(value: object) -> float:
 
 def read_local_time(value: object) -> float:
     """The same, moved so that it shows the clock that the time was written by."""
-    return sum(_read(value))
+    seconds = sum(_read(value))
+    # The join reads the result again, and would take the year 9999 for milliseconds.
+    return seconds % WEEK if seconds > LATEST_EPOCH else seconds
 
 
 def _read(value: object) -> tuple[float, float]:

@@ -69,12 +69,12 @@ class Ledger:
         for read in commit.ranges:
             cursor = self.inputs[read.topic].cursors.setdefault(read.partition, Cursor())
             if read.start == cursor.offset:
-                cursor.offset, cursor.before_seek = read.end, None
+                cursor.offset, cursor.before_seek, cursor.time = read.end, None, read.time or cursor.time
             else:
                 # Its outputs are published, so it stands. So does the seek, unless this has overtaken it.
                 cursor.offset = max(cursor.offset, read.end) if cursor.offset > read.start else cursor.offset
                 cursor.before_seek = read.end if cursor.offset != read.end else None
-            cursor.time, cursor.closed = read.time or cursor.time, max(cursor.closed, read.closed)
+            cursor.closed = max(cursor.closed, read.closed)
             cursor.settled, cursor.deferred = read.settled, read.deferred
         # What a batch takes back from the model that an import has just replaced isn't in the new one.
         replaced = commit.generation not in (None, self.model.generation)
@@ -110,6 +110,7 @@ class Ledger:
                     cursor.closed = offset if seek.rewind else max(cursor.closed, offset)
                     if seek.rewind or offset > cursor.offset:
                         cursor.before_seek = cursor.offset if cursor.before_seek is None else cursor.before_seek
-                        cursor.offset = offset
+                        # After a rewind, the old time would close the windows of all that is read again.
+                        cursor.offset, cursor.time = offset, cursor.time if offset >= cursor.offset else 0.0
         self.seeks += 1
         return True
