@@ -23,6 +23,7 @@ KEY, START, SIZE, TABLE = range(4)
 CLASS, COUNT = range(2)
 KEYS, CELLS = range(2)
 MIX = 0x9E3779B97F4A7C15 - (1 << 64)
+AHEAD = 128  # keys whose memory is fetched together
 ROUNDING = 1e-10  # what is left of a sum after its own terms are subtracted, relative to the sum
 
 
@@ -41,6 +42,17 @@ def _room(size: int) -> int:
     while room < size:
         room *= 2
     return room
+
+
+@helper
+def _fetch_ahead(index: Ids, rows: Ints2, cells: Floats2, keys: Ints, scratch: OutIds) -> None:
+    """Reads what these keys will need, in loops with no branch, so that the waits for memory overlap."""
+    for at in range(len(keys)):
+        scratch[at] = index[(keys[at] * MIX >> 32) & (len(index) - 1)]
+    for at in range(len(keys)):
+        scratch[at] = rows[scratch[at], START]
+    for at in range(len(keys)):
+        scratch[at] = cells[scratch[at], CLASS]
 
 
 @kernel
@@ -93,6 +105,8 @@ def add(
     stops at zero. A key that had been emptied gets a new row, as it would in a copy that had dropped it.
     """
     for at in range(done, len(keys)):
+        if at % AHEAD == 0:
+            _fetch_ahead(index, rows, cells, keys[at : at + AHEAD], found[at:])
         first, table, slot = ends[at - 1] if at else 0, tables[at], _slot(index, rows, keys[at])
         row = index[slot] if rows[index[slot], SIZE] else 0
         start, size = rows[row, START], rows[row, SIZE]

@@ -16,6 +16,7 @@ INVISIBLE = re.compile(
     "|(?<![\u0600-\u0dff\u1000-\u109f\u1780-\u17ff\u2190-\u2bff\ufe0f\U0001f000-\U0001faff])[\u200c\u200d]+"
     "|(?<![\U0001f3f4\U000e0020-\U000e007e])[\U000e0000-\U000e007f]+"
 )
+MAY_HIDE = re.compile("[\u00ad\u034f\u061c\u180e\u200b-\u206f\ufe00-\ufeff\U000e0000-\U000e01ef]")  # a quicker look
 ARABIC_MARKS = "\u0640\u0670" + "".join(map(chr, range(0x064B, 0x0660)))  # tatweel and vowels
 VARIANTS = str.maketrans("ıیىکأإآٱۀە٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹", "iييكااااهه01234567890123456789", ARABIC_MARKS)
 HAS_VARIANT = re.compile("[ı\u0307\u0600-\u06ff]")
@@ -32,7 +33,7 @@ def clean(text: str) -> str:
     if "<" in text and HTML.search(text):
         text = etree.fromstring(text.encode(), etree.HTMLParser(target=_Visible(), encoding="utf-8"))  # type: ignore[arg-type, assignment]
     if not text.isascii():
-        text = fold(INVISIBLE.sub("", text))
+        text = fold(INVISIBLE.sub("", text) if MAY_HIDE.search(text) else text)
         if HAS_VARIANT.search(text):
             text = text.replace("i\u0307", "i").translate(VARIANTS)
     if "://" in text:  # each host is one more word

@@ -69,7 +69,7 @@ class Reader:
     def __init__(self, settings: dict[str, Any]) -> None:
         with translated("connecting"):
             self._consumer = KafkaConsumer(**settings)
-        self._reading: list[Any] = []
+        self._positions: dict[Any, int] = {}
         self._polled: dict[Any, list[Any]] = {}
         self._next_full_check = 0.0
 
@@ -89,22 +89,24 @@ class Reader:
         return MessageList(list(chain.from_iterable(self._polled.values())))
 
     def positions(self) -> Offsets:
-        moved = list(self._polled)
-        # Asking costs time for each partition, so on a busy consumer the quiet ones are asked less often.
-        if not moved or time.monotonic() > self._next_full_check:
-            moved, self._next_full_check = self._reading, time.monotonic() + FULL_CHECK_SECONDS
+        consumer, unsure = self._consumer, set(self._polled)
         with translated("reading"):
-            held = self._consumer.assignment().intersection(moved)  # the poll may have ended in a rebalance
-            positions = {Partition(*partition): self._consumer.position(partition, 0) for partition in held}
-        return {partition: offset for partition, offset in positions.items() if offset is not None}
+            held = consumer.assignment()  # the poll may have ended in a rebalance
+            # Each question costs time for every partition. A quiet one moves only past transactions' markers.
+            if not unsure or time.monotonic() > self._next_full_check:
+                self._next_full_check = time.monotonic() + FULL_CHECK_SECONDS
+                unsure.update(p for p, at in self._positions.items() if p in held and consumer.highwater(p) != at)
+            asked = {partition: consumer.position(partition, 0) for partition in unsure & held}
+        self._positions |= {partition: offset for partition, offset in asked.items() if offset is not None}
+        return {Partition(*partition): offset for partition, offset in self._positions.items() if partition in held}
 
     def close(self) -> None:
         with suppress(Unavailable, UserError), translated("closing"):
             within(3, "closing", lambda: self._consumer.close(autocommit=False, timeout_ms=2000))
 
     def _seek(self, offsets: Offsets) -> None:
-        self._reading, self._polled = [TopicPartition(*partition) for partition in offsets], {}
-        for partition, offset in zip(self._reading, offsets.values()):
+        self._positions, self._polled = {TopicPartition(*each): offset for each, offset in offsets.items()}, {}
+        for partition, offset in self._positions.items():
             self._consumer.seek(partition, offset)
 
 
@@ -132,7 +134,7 @@ class Member(Reader):
         with translated("seeking"):
             self._consumer.pause(*self._consumer.assignment())
             self._seek(offsets)
-            self._consumer.resume(*self._reading)
+            self._consumer.resume(*self._positions)
 
     def poll(self, seconds: float, limit: int) -> Messages:
         if self.assignment:
