@@ -23,12 +23,8 @@ from bayesd.engine.local import LocalRun
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
 from bayesd.events.documents import encode_object
-from bayesd.events.files import take_lines
 from bayesd.events.messages import Message, Reject
 from bayesd.model.model import Model
-
-EVENTS_AT_ONCE = 4096
-EVENTS_AT_ONCE_WITH_LATE_LABELS = 256
 
 ConfigSource = Mapping[str, Any] | str | PathLike[str]
 EventSource = Iterable[Mapping[str, Any]] | IntoFrame
@@ -70,8 +66,8 @@ class Classifier:
         config, lines, batches = self._config, _messages(events, next(self._calls)), []
         with self._learning:
             decoder = self._decoder = self._decoder or LineDecoder(config)
-            while some := take_lines(lines, EVENTS_AT_ONCE_WITH_LATE_LABELS if config.labels else EVENTS_AT_ONCE):
-                batches.append(batch := decoder.decode(some, time.time()))
+            for batch in decoder.batches(lines, time.time):
+                batches.append(batch)
                 if batch.rejects:
                     _refuse(min(batch.rejects, key=lambda reject: reject.message.offset))
                 if not config.labels and not batch.events.labeled.all():

@@ -86,7 +86,7 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
 
 def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
     model, absent = backtest.run.model, backtest.absent or set()
-    yield from (warning.replace("output.include", "--by") for warning in absence_warnings(config, absent))
+    yield from absence_warnings(config, absent, included_by="--by")
     held = {slot[0] for slot in model.slots()}
     if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:
         yield f"no labeled event has {', '.join(map(repr, unlearned))}"

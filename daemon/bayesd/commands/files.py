@@ -13,14 +13,12 @@ from bayesd.engine.local import LocalRun
 from bayesd.errors import UserError, printable
 from bayesd.events.documents import parse_objects
 from bayesd.events.encode import encode_predictions
-from bayesd.events.files import EventFile, take_lines
+from bayesd.events.files import EventFile
 from bayesd.events.messages import Reject
 from bayesd.model.model import Model
 from bayesd.reports.infer import infer_config
 
 LINES_SAMPLED = 50_000
-LINES_AT_ONCE = 4096
-LINES_AT_ONCE_WITH_LATE_LABELS = 256  # a batch's late labels are learned only after its predictions
 
 
 def init_config(path: str, label: str, encoding: str) -> None:
@@ -36,8 +34,7 @@ def init_config(path: str, label: str, encoding: str) -> None:
 def replay_file(config: Config, model: Model | None, path: str, encoding: str) -> None:
     run, decoder, absent = LocalRun(config, model), LineDecoder(config), None
     lines = iter(EventFile(path, config.fields.label, config.paths(), encoding))
-    while some := take_lines(lines, LINES_AT_ONCE_WITH_LATE_LABELS if config.labels else LINES_AT_ONCE):
-        batch = decoder.decode(some, time.time())
+    for batch in decoder.batches(lines, time.time):
         if len(batch.events):
             absent = batch.events.absent if absent is None else absent & batch.events.absent
         _print(run.feed(batch))
@@ -45,11 +42,11 @@ def replay_file(config: Config, model: Model | None, path: str, encoding: str) -
     show_warnings(absence_warnings(config, absent))
 
 
-def absence_warnings(config: Config, absent: set[str] | None) -> list[str]:
+def absence_warnings(config: Config, absent: set[str] | None, included_by: str = "output.include") -> list[str]:
     keys = {path: f"fields.{key}" for key, path in config.fields} | {
         path: f"features.{name}" for name, path in config.feature_paths().items()
     }
-    return [f"no event has {path!r}, which {keys.get(path, 'output.include')} names" for path in sorted(absent or ())]
+    return [f"no event has {path!r}, which {keys.get(path, included_by)} names" for path in sorted(absent or ())]
 
 
 def show_warnings(warnings: list[str]) -> None:

@@ -96,9 +96,8 @@ class Calibrator:
 
     def _reserve(self, model: Model, labeled: Events) -> Reserve | None:
         """As in reservoir sampling, the more events a class has, the fewer are taken."""
-        held, per_class = model.class_weights(), max(self._sample_size(model) // max(len(model.classes), 2), 1)
-        sizes = np.array([held.get(label, 0) for label in labeled.labels.distinct]) / model.mean_sample_weight()
-        rates = np.minimum(per_class / np.maximum(sizes, 1), RESERVED)[labeled.labels.codes]
+        per_class = max(self._sample_size(model) // max(len(model.classes), 2), 1)
+        rates = np.minimum(per_class / _class_sizes(model, labeled.labels), RESERVED)[labeled.labels.codes]
         rows = (np.random.default_rng(model.events).random(len(labeled)) < rates).nonzero()[0]
         if not len(rows):
             return None
@@ -152,11 +151,17 @@ class Calibrator:
         return min(SAMPLE_EVENTS, max(SAMPLE_CELLS // cells, 50))
 
 
+def _class_sizes(model: Model, labels: Coded) -> Floats:
+    """How many events the model holds of each distinct label, and at least one."""
+    held = model.class_weights()
+    sizes: Floats = np.array([held.get(label, 0) for label in labels.distinct]) / model.mean_sample_weight()
+    return np.maximum(sizes, 1)
+
+
 def _parts(model: Model, labels: list[str]) -> list[Ints]:
     """Splits learned events so that no part is much of any class."""
-    held, coded = model.class_weights(), Coded.of(labels)
-    sizes = np.array([held.get(label, 0) for label in coded.distinct]) / model.mean_sample_weight()
-    parts = math.ceil(min((np.bincount(coded.codes) / np.maximum(sizes, 1)).max(), 1) / HELD_OUT)
+    coded = Coded.of(labels)
+    parts = math.ceil(min((np.bincount(coded.codes) / _class_sizes(model, coded)).max(), 1) / HELD_OUT)
     order = coded.codes.argsort(kind="stable")
     return [order[start::parts] for start in range(min(parts, len(order)))]
 

@@ -1,6 +1,6 @@
 """Messages to batches. These read no model, so they may run ahead of their turn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from msgspec import UNSET
@@ -11,10 +11,13 @@ from bayesd.engine.join.records import read_entry
 from bayesd.errors import UserError
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import Unframe, dig
+from bayesd.events.files import take_lines
 from bayesd.events.labels import LateLabel, decode_labels, given_label, label_bodies
 from bayesd.events.messages import Message, MessageList, Messages
 from bayesd.model.coded import Coded
 
+LINES_AT_ONCE = 4096
+LINES_AT_ONCE_WITH_LATE_LABELS = 256  # a batch's late labels are learned only after its predictions
 LINE_SECONDS = 1e-6  # between the lines of a file with no times, which are then in order but all in one window
 
 
@@ -79,6 +82,10 @@ class LineDecoder:
         arrivals = clocks[places.searchsorted([label.message.offset for label in labels])].tolist()
         labels = [label._replace(arrived=arrived) for label, arrived in zip(labels, arrivals)]
         return Batch(messages, events, labels, rejects=rejects + bad_labels, tombstones=tombstones)
+
+    def batches(self, lines: Iterator[Message], now: Callable[[], float]) -> Iterator[Batch]:
+        while some := take_lines(lines, LINES_AT_ONCE_WITH_LATE_LABELS if self._config.labels else LINES_AT_ONCE):
+            yield self.decode(some, now())
 
     def finish(self) -> Batch:
         """The labels of a file that had no event."""

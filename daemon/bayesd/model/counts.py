@@ -56,7 +56,7 @@ class CountStore:
     def look_up(self, keys: Ints) -> tuple[Ints, Callable[[Ints], Floats]]:
         """The positions of the keys that are held, and a way to get some keys' counts as [key, class]."""
         found = self._find(keys)
-        return found.nonzero()[0], lambda at: self._gather(found.take(at), 1.0, self._zeros(len(at)))
+        return found.nonzero()[0], lambda at: self._gather(found.take(at), self._zeros(len(at)))
 
     def table(self, slot: Slot) -> Table | None:
         return self.tables[self.places[slot]] if slot in self.places else None
@@ -97,9 +97,7 @@ class CountStore:
         if factor < 0:
             self._forget_names(found[self._rows[found, SIZE] == 0])
         elif counts.names:
-            named = found.take(counts.named)
-            self._names[named], self._named[named] = objects(counts.names), True
-            self._forget_names(0)
+            self._take_names(counts, found)
         self._tidy(places)
 
     def fade(self, factor: float) -> None:
@@ -139,8 +137,8 @@ class CountStore:
     def _zeros(self, keys: int) -> Floats:
         return np.zeros((keys, self._totals.shape[1]))
 
-    def _gather(self, found: Ids, factor: float, counts: Floats) -> Floats:
-        kernels.gather(self._rows, self._cells, found, self._scale * factor, counts)
+    def _gather(self, found: Ids, counts: Floats) -> Floats:
+        kernels.gather(self._rows, self._cells, found, self._scale, counts)
         return counts
 
     def _places_of(self, slots: list[Slot]) -> list[int]:
@@ -184,9 +182,8 @@ class CountStore:
             kernels.reindex(self._rows, int(self._used[KEYS]), self._index)
 
     def _export(self, rows: Ints) -> Counts:
-        keys, sizes, places = (self._rows[rows, field] for field in (KEY, SIZE, TABLE))
-        classes, values = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
-        kernels.copy_cells(self._rows, self._cells, rows, classes, values)
+        keys, places = self._rows[rows, KEY], self._rows[rows, TABLE]
+        sizes, classes, values = self._cells_of(rows)
         named = self._named.take(rows).nonzero()[0]
         names = self._names.take(rows.take(named)).tolist()
         return Counts(self.tables, self._events[:-1], keys, places, sizes, classes, values, named, names, self._scale)
@@ -211,10 +208,15 @@ class CountStore:
         self._rows[dropped, SIZE] = 0
         self._forget_names(dropped)
 
-    def _sums(self, rows: Ints) -> Floats:
+    def _cells_of(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
+        """How many each row has, and then their classes and values."""
         sizes = self._rows[rows, SIZE]
         classes, values = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
         kernels.copy_cells(self._rows, self._cells, rows, classes, values)
+        return sizes, classes, values
+
+    def _sums(self, rows: Ints) -> Floats:
+        sizes, _, values = self._cells_of(rows)
         return np.bincount(np.arange(len(rows)).repeat(sizes), values, len(rows)).astype(np.float64)
 
     def _drop_faded(self) -> None:
@@ -225,10 +227,13 @@ class CountStore:
         kept, totals = self._export(rows), self._totals.copy()
         self._clear()
         self._sizes[:], self._totals[:] = 0, 0
-        named = self._add(kept, np.arange(len(self.tables)), kept.classes, kept.values).take(kept.named)
-        self._names[named], self._named[named] = objects(kept.names), True
-        self._forget_names(0)
+        self._take_names(kept, self._add(kept, np.arange(len(self.tables)), kept.classes, kept.values))
         self._totals = self._totals if resum else totals
+
+    def _take_names(self, counts: Counts, rows: Ids) -> None:
+        named = rows.take(counts.named)
+        self._names[named], self._named[named] = objects(counts.names), True
+        self._forget_names(0)
 
     def _forget_names(self, rows: Ints | Ids | int) -> None:
         self._names[rows], self._named[rows] = None, False
@@ -258,7 +263,7 @@ class CountOverlay(CountStore):
         def counts(at: Ints) -> Floats:
             below = resized(of_base(at), len(at), self._totals.shape[1])
             below *= self._base_factor
-            return self._gather(found.take(at), 1.0, below)
+            return self._gather(found.take(at), below)
 
         return is_held.nonzero()[0], counts
 

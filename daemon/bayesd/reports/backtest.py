@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
-from bayesd.engine.decoders import LineDecoder
+from bayesd.engine.decoders import LINES_AT_ONCE, LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.engine.quality import Published, Tested
 from bayesd.errors import UserError
@@ -21,7 +21,6 @@ from bayesd.reports.scorecard import Scorecard
 
 LAG_SHARE = 0.01  # of the events that the model holds
 SHORT_LAG, LONGEST_LAG = 8, 512
-LINES_AT_ONCE = 4096
 
 OnStep = Callable[[int, list[Reject]], None]  # how many lines were read, and which were rejected
 
