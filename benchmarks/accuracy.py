@@ -10,7 +10,6 @@ import numpy as np
 import yaml
 from river import compose, linear_model, naive_bayes, optim, preprocessing, tree
 
-from bayesd.model.model import Model
 from bayesd.storage import read_model
 from benchmarks import workloads
 from benchmarks.peers import WORD, River, split
@@ -78,7 +77,7 @@ def held_out_accuracies(bench, name, rows, features):
     textbook = Learner(features=features, model={"method": "textbook"})
     textbook.feed(taught)
     Folder(bench.folder).evaluate(taught, "--save", bench.folder / name, features=features)
-    from_file = Learner(Model([read_model(bench.folder / name).model]), features=features)
+    from_file = Learner(read_model(bench.folder / name).open(name), features=features)
     found = {"held_out_textbook": textbook.accuracy(held_out), "from_file": from_file.accuracy(held_out)}
     for how, backlog in {
         "two_replicas": taught,

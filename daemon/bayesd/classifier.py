@@ -4,7 +4,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -17,12 +17,14 @@ from narwhals.typing import IntoFrame
 from bayesd import storage
 from bayesd.config.load import load_config, validate_config
 from bayesd.config.schema import Config
+from bayesd.engine.admission import Admission
 from bayesd.engine.batch import Batch
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
 from bayesd.events.documents import encode_object
+from bayesd.events.events import Absences
 from bayesd.events.messages import Message, Reject
 from bayesd.model.model import Model
 
@@ -53,7 +55,7 @@ class Classifier:
     def load(cls, path: str | PathLike[str], config: ConfigSource | None = None) -> Self:
         """Opens a file from `save`, `model export` or `evaluate --save`. `config` replaces the one in the file."""
         stored, loaded = storage.read_model(Path(path)), cls.__new__(cls)
-        loaded._start(stored.config(str(path)) if config is None else _config_from(config), Model([stored.model]))
+        loaded._start(stored.config(str(path)) if config is None else _config_from(config), stored.open(str(path)))
         return loaded
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -93,15 +95,15 @@ class Classifier:
         return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
 
     def _check_learnable(self, batches: list[Batch]) -> None:
-        config, labels = self._config, set(self._run.model.class_weights())
+        config, absences, admission = self._config, Absences(), Admission(self._config, self._run.model)
         for each in batches:
-            labels.update(each.events.labels.counts(), (late.label for late in each.labels if late.label))
-        if len(labels) > config.model.max_classes:
-            raise UserError(f"these labels would make more than the {config.model.max_classes} of model.max_classes")
-        absences = [each.events.absent for each in batches if len(each.events)]
-        if absences and not self._run.model.events:
-            for path in sorted(set(config.feature_paths().values()).intersection(*absences)):
-                warnings.warn(f"no event has the feature {path!r}", stacklevel=3)
+            absences.see(each.events)
+            refused = admission.admit(each.events, each.messages)[1]
+            late = (late for late in each.labels if late.label and not admission.has_room(late.tenant, late.label))
+            for reject in chain(refused, (admission.refusal(label.message, label.tenant) for label in late)):
+                _refuse(reject)
+        for path in () if self._run.model.events else sorted(absences.paths & set(config.feature_paths().values())):
+            warnings.warn(f"no event has the feature {path!r}", stacklevel=3)
 
     def _start(self, config: Config, model: Model) -> None:
         self._config, self._run = config, LocalRun(config, model)

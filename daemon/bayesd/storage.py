@@ -11,10 +11,11 @@ from msgspec import Struct
 from bayesd.config.load import validate_config
 from bayesd.config.schema import Config
 from bayesd.errors import UserError
-from bayesd.model import codec
-from bayesd.model.delta import Delta
+from bayesd.model import codec, stored
+from bayesd.model.earlier_formats import EarlierDelta
 from bayesd.model.model import Model
 from bayesd.model.soundness import checked
+from bayesd.model.stored import StoredModel
 
 MAGIC = b"bayesd model\n"
 SAVED_SECTIONS = {"name", "fields", "features", "model", "labels", "decision", "output"}  # no address and no secret
@@ -30,9 +31,15 @@ class Position(Struct, array_like=True):
 class ModelFile(Struct, omit_defaults=True):
     """Format 1 is the model alone."""
 
-    model: Delta
+    model: StoredModel
     sections: dict[str, Any] | None = None
     positions: dict[str, Position] = {}
+
+    def open(self, name: str) -> Model:
+        try:
+            return Model(checked(stored.unpack(self.model)))
+        except codec.Damaged as error:
+            raise UserError(f"{name} is damaged: {error}") from None
 
     def config(self, name: str) -> Config:
         if self.sections is None:
@@ -44,10 +51,9 @@ class ModelFile(Struct, omit_defaults=True):
 
 
 def encode_model(model: Model, config: Config, positions: dict[str, Position] | None = None) -> bytes:
-    delta = model.to_delta()
-    delta.delays = None  # they are of one live stream
-    stored = ModelFile(delta, config.model_dump(mode="json", include=SAVED_SECTIONS), positions or {})
-    return MAGIC + bytes([codec.FORMAT]) + codec.encode(stored)
+    deltas = stored.pack(delta for delta in model.freeze()() if not delta.delays)  # those are of one live stream
+    file = ModelFile(deltas, config.model_dump(mode="json", include=SAVED_SECTIONS), positions or {})
+    return MAGIC + bytes([codec.FORMAT]) + codec.encode(file)
 
 
 def decode_model(data: bytes, name: str) -> ModelFile:
@@ -56,11 +62,10 @@ def decode_model(data: bytes, name: str) -> ModelFile:
     version, body = data[len(MAGIC)], data[len(MAGIC) + 1 :]
     codec.check_format(version, name)
     try:
-        stored: ModelFile = ModelFile(codec.decode(body, Delta)) if version == 1 else codec.decode(body, ModelFile)
-        checked(stored.model)
+        file: ModelFile = ModelFile(codec.decode(body, EarlierDelta)) if version == 1 else codec.decode(body, ModelFile)
     except codec.Damaged as error:
         raise UserError(f"{name} is damaged: {error}") from None
-    return stored
+    return file
 
 
 def read_model(path: Path) -> ModelFile:

@@ -55,7 +55,7 @@ def test_many_labels_for_large_events_with_a_kill_among_them(service):
     daemon.stop(signal.SIGKILL)
     daemon = service.start()
     under_cap(daemon, lambda: daemon.metric("model_events") >= 30_000)
-    assert list(service.model().class_totals) == [15_000, 15_000]
+    assert list(service.model().class_weights().values()) == [15_000, 15_000]
 
 
 @pytest.mark.real_kafka
@@ -144,7 +144,7 @@ def test_labels_that_were_put_off_survive_a_restart(broker, in_memory):
     broker.on_commit = lambda _: None
     assert 0 < service.model().events < 6000
     service.start().has_learned(6000)
-    assert dict(zip((model := service.model()).classes, model.class_totals)) == {"a": 0, "b": 3000}
+    assert service.model().class_weights() == {"b": 3000}
 
 
 @pytest.mark.real_kafka

@@ -41,7 +41,9 @@ def test_a_shuffled_story_with_kills_and_a_second_replica(service, client):
     time.sleep(2.5)  # the lag is measured every two seconds
     daemon.wait(lambda: daemon.metric("consumer_lag_records") + second.metric("consumer_lag_records") == 0)
     model = service.model()
-    assert statistics(model) == expected_statistics(final, lambda each: 0.5 ** ((model.time - each["time"]) / 3600))
+    assert statistics(model) == expected_statistics(
+        final, lambda each: 0.5 ** ((model.tenant().time - each["time"]) / 3600)
+    )
     assert not service.read("dead-letters")
 
 
@@ -74,7 +76,7 @@ def test_a_backlog_older_than_the_window_still_meets_its_labels(service, client)
         [{"id": each["id"], "label": "fraud"} for each in sent[::-1][:15_000]], "labels", timestamp=long_ago + 30_000
     )
     service.start().has_learned(20_000)
-    assert dict(zip((model := service.model()).classes, model.class_totals)) == {"fraud": 15_000, "ok": 5000}
+    assert service.model().class_weights() == {"fraud": 15_000, "ok": 5000}
 
 
 def test_a_matched_label_that_outlives_its_event_is_not_taken_for_a_stray(service):

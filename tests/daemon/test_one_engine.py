@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from bayesd import Classifier, storage
-from bayesd.model.model import Model
+from bayesd import Classifier
 from tests.support.caller import Caller
 from tests.support.generated import FEATURES, events, statistics
 from tests.support.late import shuffled_story
-from tests.support.offline import Learner, bayesd
+from tests.support.offline import Learner, bayesd, read_model
 
 
 def comparable(predictions):
@@ -46,7 +45,7 @@ def test_a_file_and_kafka_learn_the_same_with_late_labels(service, folder, seed)
     sections["model"] = {"half_life": "1h"} if seed else {}
     lines, _ = shuffled_story(300, seed)
     folder.evaluate(lines, "--save", folder.path / "model", **sections)
-    expected = pytest.approx(statistics(storage.read_model(folder.path / "model").model, False), rel=1e-6, abs=1e-9)
+    expected = pytest.approx(statistics(read_model(folder.path / "model"), False), rel=1e-6, abs=1e-9)
     service = service(**sections)
     service.create("labels", 1)
     daemon = service.start().ready()
@@ -77,7 +76,7 @@ def test_the_calibration_is_learned_when_each_replica_sees_one_class(service, la
         replicas[0].has_learned(min(start + size, len(sent)))
     control = Learner(features=features)
     control.feed(sent, 100)
-    live = Learner(Model([service.model()]), features=features)
+    live = Learner(service.model(), features=features)
     assert live.model.calibration.columns and live.log_loss(held_out) < control.log_loss(held_out) + 0.01
 
 
@@ -96,4 +95,4 @@ def test_one_poll_cannot_pass_max_classes_by_events_and_labels_together():
     learner.feed([{"id": i, "text": "a"} for i in range(9)])
     learner.feed([*({"text": "a", "label": f"e{i}"} for i in range(9)), *({"id": i, "label": i} for i in range(9))])
     learner.finish()
-    assert set(learner.model.classes) == {"e0", "e1", "ok"}
+    assert set(learner.model.class_weights()) == {"e0", "e1", "ok"}

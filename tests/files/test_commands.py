@@ -141,7 +141,8 @@ def test_the_scorecard_agrees_with_scikit_learn():
     card = Scorecard()
     for at in np.array_split(np.arange(2000), 7):
         labels, decided = Coded(["no", "yes"], actual[at].astype(int)), Coded(["no", "yes"], (chances[at] > 0.8) * 1)
-        card.add(quality.Tested(["no", "yes"], np.array([1 - chances[at], chances[at]]), labels, decided, at))
+        given = np.array([[0, 1]]), np.column_stack([1 - chances[at], chances[at]]), 0.0, labels.codes
+        card.add(quality.Tested(["no", "yes"], *given, labels, decided, Coded.all("", len(at)), at, at))
     figures = card.figures(Decision(costs={"yes": {"no": 9}}))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(actual, chances))
     assert figures["average_precision"] == pytest.approx(metrics.average_precision_score(actual, chances))

@@ -11,7 +11,7 @@ from tests.support.offline import Learner, bayesd
 def learned(*sent, **sections):
     learner = Learner(**{"features": FEATURES} | sections)
     learner.feed(list(sent))
-    return statistics(learner.model.to_delta()), [(each.reason, each.cause) for each in learner.rejects]
+    return statistics(learner.model), [(each.reason, each.cause) for each in learner.rejects]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_misfit_rejects_the_whole_event_and_only_it(event, reason, cause):
 def test_times(time):
     learner = Learner(features=FEATURES, fields={"time": "time"})
     learner.feed([{"time": time, "label": "a"}])
-    assert learner.model.time == 1704067200
+    assert learner.model.tenant().time == 1704067200
 
 
 @pytest.mark.parametrize("odd", [None, "7", [], 1e31, 2**70])
@@ -94,7 +94,7 @@ def test_a_batch_is_read_as_its_events_are_one_by_one(odd, count, width):
     whole, spelled = Learner(features=features), Learner(features=features)
     whole.feed(sent)
     spelled.feed([{key: value if value is odd else str(value) for key, value in each.items()} for each in sent])
-    assert statistics(whole.model.to_delta()) == statistics(spelled.model.to_delta())
+    assert statistics(whole.model) == statistics(spelled.model)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_words_are_found_alike_in_a_long_batch_and_one_by_one():
     whole, single = Learner(features=FEATURES), Learner(features=FEATURES)
     whole.feed(sent)
     single.feed(sent, 1)
-    assert statistics(whole.model.to_delta(), False) == statistics(single.model.to_delta(), False)
+    assert statistics(whole.model, False) == statistics(single.model, False)
 
 
 def test_one_and_true_are_different_categories():

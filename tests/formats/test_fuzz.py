@@ -10,7 +10,6 @@ import zstandard
 
 from bayesd import storage
 from bayesd.errors import UserError
-from bayesd.model.model import Model
 from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, as_bytes
 
@@ -86,8 +85,8 @@ def test_a_damaged_model_is_refused_or_works(round_):
     body, refused = zstandard.decompress(stored[head:]), 0
     for _ in range(300):
         try:
-            delta = storage.decode_model(stored[:head] + zstandard.compress(mutated(body, draw)), "mutant").model
-            learner = Learner(Model([delta]), features=FEATURES, output={"top": 1000})
+            model = storage.decode_model(stored[:head] + zstandard.compress(mutated(body, draw)), "mutant").open("it")
+            learner = Learner(model, features=FEATURES, output={"top": 1000})
         except UserError:
             refused += 1
         else:

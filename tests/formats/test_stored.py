@@ -10,12 +10,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from bayesd import storage
 from bayesd.engine.join.records import decode_record, unpack_pending
 from bayesd.model import codec
-from bayesd.model.model import Model
 from tests.support.generated import FEATURES, expected_statistics, statistics
-from tests.support.offline import Learner, bayesd
+from tests.support.offline import Learner, bayesd, read_model
 
 HERE = Path(__file__).parent
 FORMATS = range(1, codec.FORMAT + 1)
@@ -29,12 +27,12 @@ def without_copy(found):
 
 @pytest.mark.parametrize("version", FORMATS)
 def test_an_exported_model(version):
-    stored = storage.read_model(HERE / f"format-{version}.model").model
+    stored = read_model(HERE / f"format-{version}.model")
     assert without_copy(statistics(stored)) == expected_statistics(TAUGHT)
     # Today's tokens, keys and buckets are those that were stored.
     fresh = Learner(features=STORED_FEATURES[version])
     fresh.feed(TAUGHT)
-    ours, theirs = statistics(fresh.model.to_delta(), False), statistics(Model([stored]).to_delta(), False)
+    ours, theirs = statistics(fresh.model, False), statistics(stored, False)
     assert theirs == pytest.approx({key: value for key, value in ours.items() if key[0] or version > 1})
     assert stored.calibration.columns == fresh.run.engine.scorer.prior.columns[: len(stored.calibration.columns)]
 

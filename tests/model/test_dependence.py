@@ -6,11 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from bayesd import storage
 from bayesd.model.model import Model
 from tests.support import ROOT
 from tests.support.generated import FEATURES, events, statistics
-from tests.support.offline import NOW, Learner, bayesd
+from tests.support.offline import NOW, Learner, bayesd, read_model
 from tests.support.orders import orders
 
 ORDERS = {"amount": {"kind": "number"}, "quantity": {"kind": "number"}}
@@ -52,7 +51,7 @@ def test_two_categories_that_tell_only_together():
 def test_co_moments_are_numpys_over_the_events_that_have_both(batch):
     sent, learner = wider(200, 0), Learner(features=WIDER)
     learner.feed(sent, batch)
-    sums = learner.model.comoments.sums("values", ["amount", "size", "age"], 3)[learner.model.classes["ok"]]
+    sums = learner.model.comoments.sums("values", ["amount", "size", "age"], np.array(learner.model.tenant().row("ok")))
     both = np.array([[e["amount"], e["age"]] for e in sent if e["label"] == "ok" and e["amount"] and "age" in e])
     both = np.sign(both) * np.log1p(np.abs(both) / 30)
     expected = [len(both), both[:, 0].mean(), np.cov(both.T)[0, 1] * (len(both) - 1)]
@@ -75,7 +74,7 @@ def test_corrections_and_merging_give_what_the_final_labels_would(half_life):
     for start in range(3):
         parts.append(Learner(**sections))
         parts[-1].feed(sent[start::3])
-    merged = Model([each.exported() for each in parts]).to_delta()
+    merged = Model([each.exported().export() for each in parts])
     assert statistics(corrected.exported(), False) == pytest.approx(statistics(merged, False), rel=1e-7, abs=1e-7)
 
 
@@ -98,13 +97,9 @@ def test_a_wide_table_has_a_bounded_number_of_columns():
 
 def test_a_model_of_format_1_gains_them_and_takes_back_only_what_it_had():
     taught = [json.loads(line) for line in (ROOT / "tests/formats/format-1.jsonl").read_text().splitlines()]
-    learner = Learner(Model([storage.read_model(ROOT / "tests/formats/format-1.model").model]), features=FEATURES)
-    assert (
-        not learner.run.engine.scorer.weighing(learner.model)
-        .coefficients[len(learner.model.calibration.columns) :]
-        .round(9)
-        .any()
-    )
+    learner = Learner(read_model(ROOT / "tests/formats/format-1.model"), features=FEATURES)
+    (coefficients,) = learner.run.engine.scorer.weighing(learner.model.cohort([""])).coefficients
+    assert not coefficients[len(learner.model.calibration.columns) :].round(9).any()
     learner.feed(events(80, seed=5))
     combinations = lambda: {key: value for key, value in statistics(learner.exported(), False).items() if not key[0]}  # noqa: E731
     before = combinations()
@@ -128,5 +123,5 @@ def test_a_restored_model_is_the_live_one_after_its_groups_have_come_to_overlap(
         features = {name: {"kind": "number"} for name in names}
         (learner := Learner(model, features=features)).feed(rows, 50)
         model = learner.model
-    restored = Learner(Model([learner.exported()]), features=features)
+    restored = Learner(learner.exported(), features=features)
     assert restored.log_loss(rows) == pytest.approx(learner.log_loss(rows), rel=1e-9)

@@ -21,31 +21,31 @@ def test_the_statistics_are_those_of_each_final_label(seed, batch, forgetting):
         model={"half_life": "1h"} if forgetting else {},
     )
     learner.feed(lines, batch)
-    weight = lambda each: 0.5 ** ((learner.model.time - each["time"]) / 3600 * forgetting)  # noqa: E731
-    assert statistics(learner.model.to_delta()) == expected_statistics(final, weight)
+    weight = lambda each: 0.5 ** ((learner.model.tenant().time - each["time"]) / 3600 * forgetting)  # noqa: E731
+    assert statistics(learner.model) == expected_statistics(final, weight)
     assert not learner.rejects
 
 
 def test_a_feature_may_have_any_name():
     learner = Learner(features={'a "b"': {"kind": "category", "path": "country"}}, labels={"window": "1h"})
     learner.feed([{"id": 1, "country": "KR"}, {"id": 1, "label": "ok"}], 1)
-    assert statistics(learner.model.to_delta()) == {("class", "ok"): 1, ('a "b"', "KR", "ok"): 1}
+    assert statistics(learner.model) == {("class", "ok"): 1, ('a "b"', "KR", "ok"): 1}
 
 
 def test_a_reused_id_keeps_one_row():
     first, second, third = (each | {"id": "same"} for each in events(3, labeled=0))
     learner = Learner(**LATE)
     learner.feed([first, second | {"label": "ok"}, third], 1)
-    assert statistics(learner.model.to_delta()) == expected_statistics([third | {"label": "ok"}])
+    assert statistics(learner.model) == expected_statistics([third | {"label": "ok"}])
     learner.feed([{"id": "same", "label": "fraud"}, first | {"label": "ok"}], 1)
-    assert statistics(learner.model.to_delta()) == expected_statistics([first | {"label": "fraud"}])
+    assert statistics(learner.model) == expected_statistics([first | {"label": "fraud"}])
 
 
 def test_the_default_is_learned_when_the_window_closes_if_no_label_has_shown_a_delay():
     sent = [each | {"time": 1000 * i} for i, each in enumerate(events(10, labeled=0))]
     learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time"})
     learner.feed([*sent, {"id": sent[1]["id"], "label": "fraud"}], 1)
-    assert statistics(learner.model.to_delta()) == expected_statistics([each | {"label": "ok"} for each in sent[:6]])
+    assert statistics(learner.model) == expected_statistics([each | {"label": "ok"} for each in sent[:6]])
     assert [reject.reason for reject in learner.finish()] == ["unmatched_label"]
 
 
@@ -53,7 +53,7 @@ def test_the_size_cap_drops_the_oldest_and_assumes_no_label():
     sent = events(30, labeled=0)
     learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok", "max_pending": 10})
     learner.feed([*sent, *({"id": each["id"], "label": "fraud"} for each in (sent[0], sent[-1]))], 1)
-    assert statistics(learner.model.to_delta()) == expected_statistics([sent[-1] | {"label": "fraud"}])
+    assert statistics(learner.model) == expected_statistics([sent[-1] | {"label": "fraud"}])
 
 
 def test_quality_is_of_the_prediction_as_published(folder):
@@ -92,7 +92,7 @@ def test_a_correction_takes_back_what_is_left_whatever_the_half_life_was(before,
     learner.feed([event(1, 0, "a"), event(2, 3.9, "a"), event(3, 4, "b")], batch)
     learner.run.engine = Learner(**sections, model={"half_life": after}).run.engine  # a restart with a new config
     learner.feed([event(4, 5, "b"), {"id": 1, "label": "b"}], 1)
-    found = statistics(learner.model.to_delta())
+    found = statistics(learner.model)
     assert ("country", "c1", "a") not in found and found["class", "a"] == pytest.approx(found["country", "c2", "a"])
 
 
@@ -100,15 +100,15 @@ def test_a_class_that_was_withdrawn_gives_up_its_place():
     learner = Learner(**LATE, model={"max_classes": 2})
     first, typo, third = (each | {"label": label} for each, label in zip(events(3), ["ok", "frad", "fraud"]))
     learner.feed([first, typo, {"id": typo["id"], "label": None}, third], 1)
-    assert list(learner.model.classes) == ["ok", "fraud"]
-    assert statistics(learner.model.to_delta()) == expected_statistics([first, third])
+    assert list(learner.model.class_weights()) == ["ok", "fraud"]
+    assert statistics(learner.model) == expected_statistics([first, third])
 
 
 @pytest.mark.parametrize("time", ["2026-12-31T23:59:59Z", "9999-12-31T23:59:59Z", "0001-01-01T00:00:00Z"])
 def test_a_time_is_taken_back_whatever_its_year(time):
     learner = Learner(features={"until": {"kind": "time"}}, labels={"window": "1h"})
     learner.feed([{"id": 1, "until": time, "label": "a"}, {"id": 1, "label": "b"}, {"id": 1, "label": None}], 1)
-    assert not any(counts.values.sum() for counts in learner.exported().counts)
+    assert not any(counts.values.sum() for counts in learner.exported().export().counts)
 
 
 def test_a_placeholder_beside_a_feature_from_a_header():

@@ -2,11 +2,10 @@
 
 import pytest
 
-from bayesd import storage
 from bayesd.model.model import Model
 from tests.support import ROOT
 from tests.support.generated import FEATURES, names_in, statistics
-from tests.support.offline import Learner
+from tests.support.offline import Learner, read_model
 
 TEXT = {"text": {"kind": "text"}}
 
@@ -32,7 +31,7 @@ def learned(text, model=None):
     ids=range(8),
 )
 def test_spellings_of_one_text(written, plain):
-    assert statistics(learned(written).to_delta(), False) == statistics(learned(plain).to_delta(), False)
+    assert statistics(learned(written), False) == statistics(learned(plain), False)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +55,9 @@ def test_a_long_run_of_markup_is_read_in_good_time(piece):
 
 
 def test_a_model_of_format_1_keeps_its_tokeniser():
-    old = Model([storage.read_model(ROOT / "tests/formats/format-1.model").model])
+    old = read_model(ROOT / "tests/formats/format-1.model")
     before = names_in(old, "text", "words")
-    reloaded = Model([learned("kırık 😡", old).to_delta()])
+    reloaded = Model([learned("kırık 😡", old).export()])
     assert names_in(learned("<p>çıktı", reloaded), "text", "words") - before == {"kırık", "p", "çıktı"}
 
 

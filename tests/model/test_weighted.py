@@ -7,6 +7,7 @@ import pytest
 from sklearn import datasets
 
 from bayesd.model import counts
+from bayesd.model.scorers import base
 from tests.support.generated import FEATURES, distinct, events, names_in, statistics
 from tests.support.offline import Learner
 
@@ -108,9 +109,10 @@ def test_one_odd_time_in_an_old_backlog_costs_at_most_its_own_event(odd, place):
 def test_a_burst_of_one_label_keeps_the_calibration():
     learner = Learner(features=FEATURES)
     learner.feed(events(30_000), 2000)
-    before = np.linalg.norm(learner.model.calibration.factor)
+    curvature = lambda: np.trace(learner.model.calibration.held([1], learner.model.calibration.columns)[0][0]) ** 0.5  # noqa: E731
+    before = curvature()
     learner.feed(sorted(events(2000, seed=1), key=lambda each: each["label"]), 50)
-    assert np.linalg.norm(learner.model.calibration.factor) > 0.9 * before
+    assert curvature() > 0.9 * before
 
 
 def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
@@ -126,12 +128,22 @@ def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
     assert peak < 200e6 and prediction["label"] == "7"
 
 
+def test_known_terms_that_are_too_many_to_hold_at_once_all_count(monkeypatch):
+    learner, asked = Learner(features=FEATURES, output={"explain": 3}), events(50, seed=1, labeled=0)
+    learner.feed(events(300))
+    expected = learner.feed(asked)
+    monkeypatch.setattr(base, "MOST_COUNTS", 60)
+    for ours, theirs in zip(learner.feed(asked), expected, strict=True):
+        assert ours["probabilities"] == pytest.approx(theirs["probabilities"])
+        assert ours["explanation"]["remainder"] == pytest.approx(theirs["explanation"]["remainder"])
+
+
 def test_unique_terms_and_classes_cannot_exhaust_memory(monkeypatch):
     monkeypatch.setattr(counts, "MAX_CELLS", 2000)
     learner = Learner(features=TEXT | {"user": {"kind": "category", "max_terms": 500}}, model={"max_classes": 10})
     learner.feed([{"text": f"common u{i}", "user": i, "label": i % 2 if i < 9000 else i} for i in range(10_000)], 500)
     held = {slot[0] + slot[2]: size for slot, size in distinct(learner.model).items()}
-    assert len(learner.model.classes) == 10 and len(learner.rejects) == 992
+    assert learner.model.classes == 10 and len(learner.rejects) == 992
     assert held["uservalues"] <= 500 and max(held.values()) <= 2000
     assert "common" in names_in(learner.model, "text", "words")
 

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from bayesd import Classifier, UserError, classifier
+from bayesd.model.model import Fork
 from tests.support import ROOT
 from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, bayesd
@@ -114,7 +115,7 @@ def test_threads_predict_from_whole_versions_while_one_learns():
 
 def test_a_fork_cannot_be_exported():
     with pytest.raises(TypeError, match="can't be exported"):
-        Learner(features=FEATURES).model.fork().to_delta()
+        Fork(Learner(features=FEATURES).model, []).export()
 
 
 def test_events_with_no_id_are_never_taken_for_those_of_an_earlier_call():

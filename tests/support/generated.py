@@ -7,8 +7,6 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from bayesd.model.model import Model
-
 FEATURES = {
     "text": {"kind": "text"},
     "amount": {"kind": "number"},
@@ -56,30 +54,32 @@ def expected_statistics(learned, weight=lambda event: 1.0):
     return pytest.approx({key: value for key, value in found.items() if value > 1e-20}, rel=1e-9)
 
 
-def names_in(model, feature, table):
+def names_in(model, feature, table, tenant=""):
     """The terms or categories that a model holds as text."""
     (slot,) = [slot for slot in model.counts.places if (slot[0], slot[2]) == (feature, table)]
-    return set(model.counts.names(model.counts.vocabulary(slot)))
+    return set(model.counts.names(model.counts.vocabulary(model.cohort([tenant]).numbers, slot)))
 
 
-def distinct(model):
-    return dict(zip(model.counts.places, model.counts.distinct(list(model.counts.places)).tolist()))
+def distinct(model, tenant=""):
+    slots = list(model.counts.places)
+    return dict(zip(slots, model.counts.distinct(model.cohort([tenant]).numbers, slots)[0].tolist()))
 
 
-def statistics(delta, named_only=True):
-    """A model's counts and moments. Tables whose keys have no names are listed by key, if at all."""
-    found = {("class", label): weight for label, weight in zip(delta.classes, delta.class_totals)}
-    model = Model([delta])
+def statistics(model, named_only=True, tenant=""):
+    """A tenant's counts and moments. Tables whose keys have no names are listed by key, if at all."""
+    cohort, classes = model.cohort([tenant]), model.tenant(tenant).classes
+    found = {("class", label): weight for label, weight in model.class_weights(tenant).items()}
     for slot in model.counts.places:
-        keys = model.counts.vocabulary(slot)
-        names, counts = model.counts.names(keys), model.counts.look_up(keys)[1](np.arange(len(keys)))
+        keys = model.counts.vocabulary(cohort.numbers, slot)
+        names, counts = model.counts.names(keys), np.zeros((len(keys.values), cohort.width))
+        model.counts.add_counts(keys, counts)
         for row, place in zip(*counts.nonzero()):
             if names[row] or not named_only:
-                found[slot[0], names[row] or (slot[2], int(keys[row])), delta.classes[place]] = counts[row, place]
+                found[slot[0], names[row] or (slot[2], int(keys.values[row])), classes[place]] = counts[row, place]
     for slot in model.moments.places:
-        for label, moments in zip(delta.classes, model.moments.pooled([slot], trimmed=False)[0]):
+        for label, moments in zip(classes, model.moments.pooled(cohort.rows, [slot], trimmed=False)[0, 0]):
             found |= {(slot[0], name, label): value for name, value in zip(["weight", "mean", "squares"], moments)}
-    for group in () if named_only else delta.comoments:
-        for place, sums in group.by_class():
-            found |= {("", (group.scale, at), delta.classes[place]): value for at, value in np.ndenumerate(sums)}
+    for group in () if named_only else model.export([tenant]).comoments:
+        for place, sums in zip(group.classes, group.sums):
+            found |= {("", (group.scale, at), classes[place]): value for at, value in np.ndenumerate(sums)}
     return {key: float(value) for key, value in found.items() if abs(value) > 1e-20}

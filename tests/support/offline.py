@@ -14,9 +14,9 @@ from bayesd.engine.batch import Batch
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.drift import DriftMonitor
 from bayesd.engine.local import LocalRun
-from bayesd.events.encode import encode_predictions
+from bayesd.events.encode import encode_predictions, in_order
 from bayesd.events.messages import Message
-from bayesd.model.delta import Example
+from bayesd.model.tenants import Example
 
 NOW = 1.8e9
 
@@ -33,6 +33,10 @@ def bayesd(*arguments, stdin=None, fails=False):
     result = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
     assert bool(result.exit_code) == fails, result.output
     return result
+
+
+def read_model(path):
+    return storage.read_model(path).open(path.name)
 
 
 class Folder:
@@ -79,7 +83,9 @@ class Learner:
                 self.drift.see(result)
                 self.rejects += result.rejects
                 self.tested += result.tested
-                predictions += [json.loads(line) for part in result.predictions for line in encode_predictions(part)]
+                predictions += map(
+                    json.loads, in_order(result.predictions, map(encode_predictions, result.predictions))[1]
+                )
         return [each | {"model_version": 0} for each in predictions]
 
     def finish(self):
@@ -88,10 +94,10 @@ class Learner:
 
     def undo(self, events, learned_at=None):
         examples = [Example(each["label"], each, 1.0, NOW, learned_at or self.model.events) for each in events]
-        self.model.advance(self.run.engine.learner.undo(self.model, examples), 0)
+        self.model.advance(list(self.run.engine.learner.undo(self.model, examples)), 0)
 
     def exported(self):
-        return storage.decode_model(storage.encode_model(self.model, self.config), "export").model
+        return storage.decode_model(storage.encode_model(self.model, self.config), "export").open("export")
 
     def log_loss(self, labeled):
         predictions = self.feed([{key: each[key] for key in each if key != "label"} for each in labeled])

@@ -152,10 +152,10 @@ class Service:
         return result
 
     def model(self, *options):
-        return storage.decode_model(self.command("model", "export", *options).stdout, "export").model
+        return storage.decode_model(self.command("model", "export", *options).stdout, "export").open("export")
 
-    def statistics(self, *options):
-        return statistics(self.model(*options))
+    def statistics(self, *options, tenant=""):
+        return statistics(self.model(*options), tenant=tenant)
 
     def producer(self, **settings):
         defaults = {"enable.idempotence": True, "message.max.bytes": 20_000_000, "sticky.partitioning.linger.ms": 0}

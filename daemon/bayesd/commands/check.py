@@ -10,11 +10,11 @@ import click
 from bayesd.commands.live import read_ledger
 from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
+from bayesd.engine.engine import Engine
 from bayesd.errors import UserError, printable
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import parse_objects
 from bayesd.events.messages import Message, MessageList
-from bayesd.model.scorer import Scorer
 from bayesd.service.service import registry_for
 from bayesd.service.session.identity import check_log_not_lost, check_same_service
 from bayesd.service.session.topics import Topics, check_existing, needed_operations
@@ -58,9 +58,9 @@ def check_cluster(config: Config) -> None:
             ledger = read_ledger(config)
             check_same_service(ledger, config)
             model = ledger.model
-            Scorer(config.features, config.model).check(model)
+            Engine(config).check(model)
             _say(f"the model has learned {model.events} events, and fits the config")
-            if model.classes and (warning := unknown_classes(config.decision, model.classes)):
+            if warning := unknown_classes(config.decision, model):
                 _warn(warning)
         for name in plan.events + plan.training:
             if name in topics.found and (recent := _recent(cluster, config, topics, name)):
@@ -81,7 +81,9 @@ def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list
 
 
 def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
-    events, rejects, _ = EventDecoder(config, registry_for(config)).decode(MessageList(recent), time.time())
+    events, rejects, _ = EventDecoder(config, registry_for(config), from_kafka=True).decode(
+        MessageList(recent), time.time()
+    )
     cause = Counter(reject.cause for reject in rejects).most_common(1)
     if not len(events) and rejects:
         raise UserError(printable(f"every recent event in {topic} would be a dead letter: {cause[0][0]}"))

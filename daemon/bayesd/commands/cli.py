@@ -146,7 +146,7 @@ def seek(path: Path, topic: str, position: Any, yes: bool) -> None:
 
 @cli.group()
 def model() -> None:
-    """Read or replace the live model."""
+    """Read or change the live model."""
 
 
 @model.command()
@@ -155,6 +155,7 @@ def model() -> None:
 @html_option
 @version_option
 @click.option("--file", type=FILE, help="Read this saved model instead of the live one.")
+@click.option("--tenant", help="Show this tenant's model, and not the list of tenants.")
 def inspect(path: Path | None, file: Path | None, **options: Any) -> None:
     """Show classes, distributions, telling words and learned weights."""
     from bayesd.commands.io import config_and_model
@@ -184,6 +185,19 @@ def import_(path: Path, file: Path, yes: bool, resume: Any) -> None:
     from bayesd.commands.live import import_model
 
     import_model(load_config(path), file, yes, resume)
+
+
+@model.command()
+@config_option
+@click.option("--tenant", help="Remove this tenant, or only its class or term.")
+@click.option("--class", "label", metavar="LABEL", help="Remove this class.")
+@click.option("--term", metavar="WORD", help="Remove this word, term or category.")
+@yes_option
+def forget(path: Path, **options: Any) -> None:
+    """Remove a tenant, a class or a term from every replica."""
+    from bayesd.commands.forget import forget
+
+    forget(load_config(path), **options)
 
 
 @model.command()

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from rich.console import Console
@@ -20,7 +19,7 @@ from bayesd.events.files import EventFile
 from bayesd.events.messages import Reject
 from bayesd.events.spool import Spool
 from bayesd.reports.backtest import Backtest, Options
-from bayesd.reports.inspection import inspect_model, near_twins
+from bayesd.reports.inspection import inspect_model, twin_warnings
 from bayesd.reports.survey import survey
 from bayesd.reports.terminal import show_backtest
 
@@ -46,7 +45,8 @@ def evaluate_file(
     else:
         show_backtest(Console(), figures)
     if save:
-        model.time = model.time or time.time()  # no event had a time
+        for tenant in model.tenants.values():
+            tenant.time = tenant.time or time.time()  # no event had a time
         write_output(save, storage.encode_model(model, config))
     if html:
         from bayesd.reports.html import render_report
@@ -85,14 +85,13 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
 
 
 def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
-    model, absent = backtest.run.model, backtest.absent or set()
+    model, absent = backtest.run.model, backtest.absences.paths
     yield from absence_warnings(config, absent, included_by="--by")
     held = {slot[0] for slot in model.slots()}
     if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:
         yield f"no labeled event has {', '.join(map(repr, unlearned))}"
-    for where, first, second in islice(near_twins(model), REJECTS_SHOWN):
-        yield f"{first!r} and {second!r} are learned as two values of {where}"
-    if warning := unknown_classes(config.decision, model.classes):
+    yield from twin_warnings(model)
+    if warning := unknown_classes(config.decision, model):
         yield warning
     if backtest.delayed and not backtest.delayed.scorecard:
         yield "--delay is longer than the file, so no delayed label came"

@@ -12,7 +12,8 @@ from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.errors import UserError, printable
 from bayesd.events.documents import parse_objects
-from bayesd.events.encode import encode_predictions
+from bayesd.events.encode import encode_predictions, in_order
+from bayesd.events.events import Absences
 from bayesd.events.files import EventFile
 from bayesd.events.messages import Reject
 from bayesd.model.model import Model
@@ -32,21 +33,20 @@ def init_config(path: str, label: str, encoding: str) -> None:
 
 
 def replay_file(config: Config, model: Model | None, path: str, encoding: str) -> None:
-    run, decoder, absent = LocalRun(config, model), LineDecoder(config), None
+    run, decoder, absences = LocalRun(config, model), LineDecoder(config), Absences()
     lines = iter(EventFile(path, config.fields.label, config.paths(), encoding))
     for batch in decoder.batches(lines, time.time):
-        if len(batch.events):
-            absent = batch.events.absent if absent is None else absent & batch.events.absent
+        absences.see(batch.events)
         _print(run.feed(batch))
     _print(run.finish(decoder.finish()))
-    show_warnings(absence_warnings(config, absent))
+    show_warnings(absence_warnings(config, absences.paths))
 
 
-def absence_warnings(config: Config, absent: set[str] | None, included_by: str = "output.include") -> list[str]:
+def absence_warnings(config: Config, absent: set[str], included_by: str = "output.include") -> list[str]:
     keys = {path: f"fields.{key}" for key, path in config.fields} | {
         path: f"features.{name}" for name, path in config.feature_paths().items()
     }
-    return [f"no event has {path!r}, which {keys.get(path, included_by)} names" for path in sorted(absent or ())]
+    return [f"no event has {path!r}, which {keys.get(path, included_by)} names" for path in sorted(absent)]
 
 
 def show_warnings(warnings: list[str]) -> None:
@@ -61,6 +61,6 @@ def show_rejects(rejects: list[Reject]) -> None:
 
 def _print(results: list[Result]) -> None:
     for result in results:
-        for predictions in result.predictions:
-            sys.stdout.buffer.write(b"\n".join([*encode_predictions(predictions), b""]))
+        _, lines = in_order(result.predictions, map(encode_predictions, result.predictions))
+        sys.stdout.buffer.write(b"\n".join([*lines, b""]))
         show_rejects(result.rejects)

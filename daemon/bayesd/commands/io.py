@@ -31,7 +31,7 @@ def config_and_model(config: Path | None, saved: Path | None) -> tuple[Config, M
             raise UserError("give a config with -c, or a saved model")
         return load_config(config), None
     stored = read_model(saved)
-    return load_config(config) if config else stored.config(str(saved)), Model([stored.model])
+    return load_config(config) if config else stored.config(str(saved)), stored.open(str(saved))
 
 
 def print_json(value: object) -> None:

@@ -12,9 +12,9 @@ from bayesd import storage
 from bayesd.clock import Clock
 from bayesd.commands.io import print_json, read_model, write_output
 from bayesd.config.schema import Config, Position
-from bayesd.errors import UserError
+from bayesd.engine.engine import Engine
+from bayesd.errors import UserError, printable
 from bayesd.model.model import Model
-from bayesd.model.scorer import Scorer
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.log import LARGEST_CHUNK, ModelLog
 from bayesd.modellog.records import Import, Seek
@@ -22,15 +22,16 @@ from bayesd.reports.inspection import inspect_model
 from bayesd.reports.terminal import show_model
 from bayesd.service.session.identity import claim_of, trace_of_earlier_run
 from bayesd.service.session.topics import needed_operations, provision
-from bayesd.transport.base import Cluster
+from bayesd.transport.base import Cluster, Topic
 from bayesd.transport.connect import connect
+
+NO_TENANTS = "--tenant needs a config with fields.tenant"
 
 
 def read_ledger(config: Config, version: int | None = None) -> Ledger:
     name = config.plan().model_log
     with closing(connect(config.kafka)) as cluster:
-        if not (topic := cluster.topics([name]).get(name)):
-            raise UserError(f"there is no model yet: {name} doesn't exist. `bayesd run` creates it.")
+        topic = _existing_log(cluster, name)
         client, model_log = cluster.client(config.name), ModelLog(name, Clock())
         with closing(client.reader()) as reader:
             model_log.attach(cluster, client, reader, topic, LARGEST_CHUNK, version)
@@ -38,10 +39,12 @@ def read_ledger(config: Config, version: int | None = None) -> Ledger:
 
 
 @contextmanager
-def open_log(config: Config) -> Iterator[tuple[Cluster, ModelLog]]:
+def open_log(config: Config, create: bool = True) -> Iterator[tuple[Cluster, ModelLog]]:
     name = config.plan().model_log
     with ExitStack() as clients:
         cluster = clients.enter_context(closing(connect(config.kafka)))
+        if not create:
+            _existing_log(cluster, name)
         topics = provision(cluster, config, {name: needed_operations(config)[name]})
         client, model_log = cluster.client(config.name), ModelLog(name, Clock())
         reader = clients.enter_context(closing(client.reader()))
@@ -50,11 +53,13 @@ def open_log(config: Config) -> Iterator[tuple[Cluster, ModelLog]]:
 
 
 def print_inspection(
-    config: Config, saved: Model | None, as_json: bool, html: Path | None, version: int | None
+    config: Config, saved: Model | None, as_json: bool, html: Path | None, version: int | None, tenant: str | None
 ) -> None:
-    model, scorer = saved or read_ledger(config, version).model, Scorer(config.features, config.model)
-    scorer.check(model)
-    report = {"version": None if saved else model.version} | inspect_model(model, scorer)
+    model, engine = saved or read_ledger(config, version).model, Engine(config)
+    engine.check(model)
+    if tenant is not None and not (tenant and tenant in model.tenants):
+        raise UserError(printable(f"the model has no tenant {tenant!r}") if config.fields.tenant else NO_TENANTS)
+    report = {"version": None if saved else model.version} | inspect_model(model, engine.scorer, tenant)
     if as_json:
         print_json(report)
     else:
@@ -79,8 +84,8 @@ def export_model(config: Config, file: Path, version: int | None) -> None:
 
 def import_model(config: Config, file: Path, yes: bool, resume: Position | None) -> None:
     stored = read_model(file)
-    model = Model([stored.model])
-    Scorer(config.features, config.model).check(model)
+    model = stored.open(str(file))
+    Engine(config).check(model)
     if model.slots() and config.features.keys().isdisjoint(slot[0] for slot in model.slots()):
         raise UserError(f"{file} has none of this config's features; it is another service's model")
     with open_log(config) as (cluster, model_log):
@@ -96,8 +101,7 @@ def import_model(config: Config, file: Path, yes: bool, resume: Position | None)
 
 
 def adopt_log(config: Config, yes: bool) -> None:
-    read_ledger(config)  # it must exist
-    with open_log(config) as (_, model_log):
+    with open_log(config, create=False) as (_, model_log):
         if difference := model_log.ledger.conflict(claim_of(config)):
             click.echo(f"The service that has the name {config.name} {difference}.", err=True)
             click.echo(f"This config will go on with its model ({_summary(model_log.ledger.model)}).", err=True)
@@ -109,6 +113,12 @@ def adopt_log(config: Config, yes: bool) -> None:
 def confirm(yes: bool) -> None:
     if not yes and not click.confirm("Go on? (--yes skips this question)", err=True):
         raise UserError("nothing was changed")
+
+
+def _existing_log(cluster: Cluster, name: str) -> Topic:
+    if not (topic := cluster.topics([name]).get(name)):
+        raise UserError(f"there is no model yet: {name} doesn't exist. `bayesd run` creates it.")
+    return topic
 
 
 def _resumptions(
@@ -131,4 +141,4 @@ def _resumptions(
 
 
 def _summary(model: Model) -> str:
-    return f"{model.events} events in {len(model.live_classes())} classes"
+    return f"{model.events} events in {model.classes} classes" + f" of {len(model.tenants)} tenants" * model.has_tenants

@@ -1,11 +1,12 @@
 import re
+from collections.abc import Collection
 from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
-from bayesd.errors import Misfit
+from bayesd.errors import Misfit, UserError
 from bayesd.model.features import AnyFeature
 from bayesd.model.settings import Duration, ModelSettings, Section
 from bayesd.model.times import read_time
@@ -127,6 +128,7 @@ class Fields(Section):
     time: str | None = None
     root: str | None = None
     label_id: str | None = None
+    tenant: FieldPath | None = None
 
     @property
     def are_changes(self) -> bool:
@@ -229,6 +231,8 @@ class Config(Section):
         topics = [*plan.inputs, plan.predictions, plan.dead_letters, plan.model_log, plan.join, plan.marker]
         if repeated := next((topic for topic in topics if topics.count(topic) > 1), None):
             raise ValueError(f"topics: {repeated} has two roles; give each its own topic")
+        if self.fields.tenant == self.fields.label:
+            raise ValueError("fields.tenant reads the label, which events to be predicted don't have")
         for name, path in self.feature_paths().items():
             if path == self.fields.label:
                 raise ValueError(f"features.{name} reads the label, which events to be predicted don't have")
@@ -241,6 +245,15 @@ class Config(Section):
     def transactional(self) -> bool:
         """The join's records and its cursors must land together, whatever the guarantee for predictions."""
         return self.kafka.guarantee == "exactly_once" or self.labels is not None
+
+    def check_tenants(self, names: Collection[str]) -> None:
+        """Of a model. One that has no tenants has a single one with no name."""
+        if names and ("" in names) == bool(self.fields.tenant):
+            learned, change = ("without", "Take it out") if self.fields.tenant else ("with", "Set it")
+            raise UserError(
+                f"fields.tenant: the model was learned {learned} it. {change}, or give the service a new `name` to "
+                "start afresh."
+            )
 
     def feature_paths(self) -> dict[str, str]:
         return {name: feature.path or name for name, feature in self.features.items()}

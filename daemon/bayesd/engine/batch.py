@@ -1,10 +1,10 @@
 """What the engine is given, and what it gives back. Drivers only fetch the one and deliver the other."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bayesd.engine.calibrator import Run
 from bayesd.engine.join.records import JoinEntry, JoinRecord
 from bayesd.engine.quality import Tested
 from bayesd.events.encode import Predictions
@@ -28,20 +28,21 @@ class Batch:
 class Scored(NamedTuple):
     events: Events
     scores: Scores
-    events_learned: int  # by the model that scored them
 
 
 @dataclass
 class Result:
-    run: Run
     # To be committed together.
     predictions: list[Predictions] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     join_records: list[tuple[int, JoinRecord]] = field(default_factory=list)  # by partition
     deltas: list[Delta] = field(default_factory=list)
-    # For the monitors, once that is done.
+    # For the next batch, once that is done.
+    runs: dict[str, tuple[str, int]] = field(default_factory=dict)
+    # For the monitors.
     scored: list[Scored] = field(default_factory=list)
     tested: list[Tested] = field(default_factory=list)
     learned: Counter[str] = field(default_factory=Counter)
+    new_classes: Mapping[str, Collection[str]] = field(default_factory=dict)  # by tenant
     join_outcomes: Counter[str] = field(default_factory=Counter)
     label_delays: list[float] = field(default_factory=list)

@@ -26,7 +26,7 @@ class TopicDecoder:
 
     def __init__(self, config: Config, unframe: Unframe | None) -> None:
         self._fields, self._plan, self._unframe = config.fields, config.plan(), unframe
-        self._events = EventDecoder(config, unframe)
+        self._events = EventDecoder(config, unframe, from_kafka=True)
 
     def decode(self, messages: Messages, now: float) -> Batch:
         batch, plan = Batch(messages), self._plan
@@ -93,7 +93,7 @@ class LineDecoder:
         return Batch(labels=labels)
 
     def _late(self, lines: Sequence[Message]) -> list[bool]:
-        fields, paths = self._config.fields, self._config.feature_paths().values()
+        fields, paths = self._config.fields, set(self._config.feature_paths().values()) - {self._config.fields.tenant}
         return [
             all(dig(body, path) is None for path in paths) and given_label(body, fields) is not UNSET
             for body in label_bodies([line.value for line in lines], fields, {})

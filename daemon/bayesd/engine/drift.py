@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.engine.batch import Result
-from bayesd.events.events import Events
-from bayesd.model.arrays import Floats
+from bayesd.engine.batch import Result, Scored
+from bayesd.engine.decision import first_largest
+from bayesd.model.arrays import Floats, Ints
 from bayesd.model.coded import Coded, concatenate
 from bayesd.model.features.base import Feature, Values
 from bayesd.model.features.category import name_numbers
-from bayesd.model.scorer import Scores
 
 WINDOW = 500
 REFERENCE = 5000
@@ -58,23 +57,13 @@ class DriftMonitor:
         self._events = _Buffer(self._test_events)
 
     def see(self, result: Result) -> None:
-        for scored in result.scored:
-            self._see_events(*scored)
-        for tested in result.tested:
-            self._errors.add({"errors": 1.0 - tested.correct[-WINDOW:]})
-
-    def _see_events(self, events: Events, scores: Scores, events_learned: int) -> None:
         """Of a large batch only the end is read, so that the cost doesn't grow with the rate."""
-        nothing = predicted = np.full(min(len(events), WINDOW), np.nan)
-        if events_learned >= SETTLED_MODEL and len(scores.classes) > 1:
-            predicted = name_numbers(Coded.picked(scores.classes, scores.by_event[-WINDOW:].argmax(axis=1)))
-        columns: dict[Any, Values] = {"predicted": predicted}
-        first = len(events) - len(nothing)
-        unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares(first).items()}
-        for name, column in events.features.items():
-            columns["value", name] = column[-WINDOW:] if len(events) > WINDOW else column
-            columns["unknown", name] = unknown.get(name, nothing)
-        self._events.add(columns)
+        if result.scored:
+            places, order = _newest([scored.events.rows for scored in result.scored])
+            self._events.add([_columns(scored, at) for scored, at in zip(result.scored, places) if len(at)], order)
+        if result.tested:
+            places, order = _newest([tested.rows for tested in result.tested])
+            self._errors.add([{"errors": 1.0 - tested.correct[at]} for tested, at in zip(result.tested, places)], order)
 
     def _test_events(self, columns: dict[Any, Values]) -> None:
         self.signals["predictions", ""].extend(columns["predicted"])
@@ -91,14 +80,39 @@ class _Buffer:
     def __init__(self, test: Callable[[dict[Any, Values]], None]) -> None:
         self._test = test
         self._parts: list[dict[Any, Values]] = []
+        self._orders: list[Ints] = []
         self._size = 0
 
-    def add(self, columns: dict[Any, Values]) -> None:
-        self._parts.append(columns)
-        self._size += len(next(iter(columns.values())))
+    def add(self, parts: list[dict[Any, Values]], order: Ints) -> None:
+        """`order` is that of the parts' events, taken together."""
+        self._parts += parts
+        self._orders.append(order + self._size)
+        self._size += len(order)
         if self._size >= TEST_EVERY:
-            parts, self._parts, self._size = self._parts, [], 0
-            self._test({name: concatenate([part[name] for part in parts]) for name in columns})
+            parts, order = self._parts, np.concatenate(self._orders)
+            self._parts, self._orders, self._size = [], [], 0
+            self._test({name: concatenate([part[name] for part in parts])[order] for name in parts[0]})
+
+
+def _newest(rows: list[Ints]) -> tuple[list[Ints], Ints]:
+    """The places in each part of a batch's last events, and the order of those events."""
+    every = np.concatenate(rows)
+    first = np.partition(every, -WINDOW)[-WINDOW] if len(every) > WINDOW else 0
+    return [(own >= first).nonzero()[0] for own in rows], every[every >= first].argsort(kind="stable")
+
+
+def _columns(scored: Scored, at: Ints) -> dict[Any, Values]:
+    (events, scores), nothing = scored, np.full(len(at), np.nan)
+    cohort, members, predicted = scores.cohort, scores.members.of[at], nothing
+    if (is_settled := ((cohort.events >= SETTLED_MODEL) & (cohort.widths > 1))[members]).any():
+        codes = cohort.codes[members, first_largest(scores.probabilities[at])]
+        predicted = name_numbers(Coded.picked([None, *cohort.labels], (codes + 1) * is_settled))
+    columns: dict[Any, Values] = {"predicted": predicted}
+    unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares(at).items()}
+    for name, column in events.features.items():
+        columns["value", name] = column if len(at) == len(events) else column[at]
+        columns["unknown", name] = unknown.get(name, nothing)
+    return columns
 
 
 def _differ(before: Floats, recent: Floats) -> bool:

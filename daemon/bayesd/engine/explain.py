@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.engine.decision import first_largest
 from bayesd.kernels.likelihoods import largest
 from bayesd.model.arrays import Floats, Ints
 from bayesd.model.scorer import Scores
@@ -14,15 +15,15 @@ NEGLIGIBLE = 1e-12
 
 def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | None]:
     size, weighing = len(chosen), scores.weighing
-    if len(scores.classes) < 2:
+    if not scores.known.any():
         return [None] * size
     events, others = np.arange(size), scores.log_odds.copy()
     others[events, chosen] = -np.inf
-    rivals = others.argmax(axis=1)
+    rivals = first_largest(others)
     margins = scores.log_odds[events, chosen] - scores.log_odds[events, rivals]
-    priors = weighing.coefficients[0] * np.log(scores.prior[chosen] / scores.prior[rivals])
-    places = weighing.positions[chosen], weighing.positions[rivals]
-    by_term = [credits for each in scores.evidence if (credits := each.credits(weighing.coefficients, *places))]
+    members, log_prior = scores.members.of, weighing.log_prior
+    priors = weighing.coefficients[members, 0] * (log_prior[members, chosen] - log_prior[members, rivals])
+    by_term = [credits for each in scores.evidence if (credits := each.credits(weighing.coefficients, chosen, rivals))]
 
     owners = [owner for owner in dict.fromkeys(weighing.owners[1:]) if all(owner != each.feature for each in by_term)]
     by_owner = _by_owner(scores, owners, chosen, rivals)
@@ -48,12 +49,17 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
     bounds, listed = rows.searchsorted(np.arange(size + 1)).tolist(), reasons.tolist()
     remainders = margins - priors - np.bincount(rows, values[best], size)
     figures = zip(
-        chosen.tolist(), rivals.tolist(), margins.tolist(), priors.tolist(), remainders.tolist(), scores.known.tolist()
+        scores.codes(chosen).tolist(),
+        scores.codes(rivals).tolist(),
+        margins.tolist(),
+        priors.tolist(),
+        remainders.tolist(),
+        scores.known.tolist(),
     )
     return [
         {
-            "for": scores.classes[winner],
-            "against": scores.classes[rival],
+            "for": scores.cohort.labels[winner],
+            "against": scores.cohort.labels[rival],
             "margin": margin,
             "prior": prior,
             "reasons": listed[bounds[row] : bounds[row + 1]],

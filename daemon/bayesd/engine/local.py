@@ -4,7 +4,6 @@ import math
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
-from bayesd.engine.calibrator import Run
 from bayesd.engine.engine import Engine
 from bayesd.engine.join.join import Join, Watermarks
 from bayesd.engine.join.records import JoinEntry, Notes
@@ -20,8 +19,8 @@ class LocalRun:
         self.engine = Engine(config)
         self.model = model or Model()
         self.model.version = self.model.events
-        self.engine.scorer.check(self.model)
-        self._run = Run()
+        self.engine.check(self.model)
+        self._runs: dict[str, tuple[str, int]] = {}
         self._join = Join(config.labels, partitions=1, owned=[0]) if config.labels else None
         self._offset = 0
 
@@ -46,12 +45,12 @@ class LocalRun:
         return results
 
     def _commit(self, batch: Batch) -> Result:
-        result = self.engine.process(self.model, batch, self._run, self._join, JOIN_BUDGET)
+        result = self.engine.process(self.model, batch, self._runs, self._join, JOIN_BUDGET)
         version = self.model.events + sum(delta.events for delta in result.deltas)
         self.model.advance(result.deltas, version)
         for predictions in result.predictions:
             predictions.version = version
-        self._run = result.run
+        self._runs |= result.runs
         if self._join:
             self._join.commit({0: self._offset})
         return result

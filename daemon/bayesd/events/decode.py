@@ -11,18 +11,19 @@ from bayesd.events.documents import Unframe, dig
 from bayesd.events.events import Events
 from bayesd.events.fields import (
     arrival_times,
-    as_text,
     is_outside_value,
-    outside_value,
+    outside_values,
     primary_key,
     read_ids,
     read_labels,
+    read_tenants,
     read_times,
     read_weights,
 )
 from bayesd.events.messages import Messages, Reject, rejects
 from bayesd.model.arrays import Floats, objects
 from bayesd.model.coded import Coded
+from bayesd.model.tenants import SOLE_TENANT
 from bayesd.model.values import Misfits
 
 CLOCK_SKEW = 60
@@ -38,7 +39,8 @@ class Decoded(NamedTuple):
 class EventDecoder:
     """Reads only the fields that the config names. An event with any misfit is rejected whole."""
 
-    def __init__(self, config: Config, unframe: Unframe | None = None) -> None:
+    def __init__(self, config: Config, unframe: Unframe | None = None, from_kafka: bool = False) -> None:
+        """Away from Kafka, a field that is named like a key or a header stands in for it."""
         self._config = config
         self._unframe = unframe
         self._paths = config.feature_paths()
@@ -47,8 +49,9 @@ class EventDecoder:
         self._needs_timestamps = bool(config.labels or (half_life and half_life.unit == "seconds"))
         self._newest_time = 0.0
         fields = config.fields
-        wanted = [fields.id, fields.label, fields.weight, fields.time, *self._paths.values(), *config.output.include]
-        self._wanted = [path for path in wanted if path and not is_outside_value(path)]
+        wanted = [fields.id, fields.tenant, fields.label, fields.weight, fields.time]
+        wanted += [*self._paths.values(), *config.output.include]
+        self._wanted = [path for path in wanted if path and not (from_kafka and is_outside_value(path))]
         self._outside = [path for path in wanted if path and is_outside_value(path)]
         # An event needs neither a label nor, unless it is to be joined or its path was chosen, an id.
         optional = {fields.label, *([] if config.labels and not fields.are_changes else ["id"])}
@@ -56,9 +59,10 @@ class EventDecoder:
         paths = [fields.root] if fields.root else self._wanted
         keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
         kinds: dict[str, str | None] = dict.fromkeys(keys)
-        read_as = {path: config.features[name].kind for name, path in self._paths.items()} | {fields.label: "category"}
+        read_as = {path: config.features[name].kind for name, path in self._paths.items()}
+        read_as |= {path: "category" for path in (fields.label, fields.tenant) if path}
         for path, kind in read_as.items():
-            if not fields.root and "." not in path and keys.count(path) == 1:
+            if not fields.root and "." not in path and not is_outside_value(path) and keys.count(path) == 1:
                 kinds[path] = kind
         self._reader = ColumnReader(kinds, msgspec.UNSET if fields.root else None)
 
@@ -68,21 +72,24 @@ class EventDecoder:
         top, skipped = self._reader.read(values, misfits)
         raw = self._follow_paths(top, skipped, misfits)
         for path in self._outside:
-            raw[path] = [as_text(outside_value(messages[row], path)) for row in range(len(messages))]
+            sent = outside_values(messages, path)
+            raw[path] = [each or own for each, own in zip(sent, raw[path])] if path in raw else sent
         unchanged = self._take_out_placeholders(values, raw)
 
         def read(path: str, reader: Any) -> Any:
             found: Misfits = {}
             column = reader(raw[path], found)
-            for row, misfit in found.items():
-                misfits.setdefault(row, Misfit(f"{path}: {misfit}", misfit.reason))
+            for row in found.keys() - skipped:
+                misfits.setdefault(row, Misfit(f"{path}: {found[row]}", found[row].reason))
             return column
 
         fields = self._config.fields
         arrived = arrival_times(messages, now) if self._needs_timestamps else np.full(len(messages), now)
+        tenants = read(fields.tenant, read_tenants) if fields.tenant else Coded.all(SOLE_TENANT, len(messages))
         events = Events(
             np.arange(len(messages)),
             read(fields.id, read_ids),
+            tenants,
             read(fields.label, read_labels),
             read(fields.weight, read_weights) if fields.weight else np.ones(len(messages)),
             arrived,
@@ -102,6 +109,8 @@ class EventDecoder:
             for row in (~events.labeled).nonzero()[0].tolist():
                 if topics[row] in self._training and row not in skipped:
                     misfits.setdefault(row, Misfit(f"{fields.label}: a training event needs one", "missing_field"))
+        if not skipped and not misfits:
+            return Decoded(events, [], 0)
         valid = np.ones(len(messages), bool)
         valid[[*skipped, *misfits]] = False
         return Decoded(events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))

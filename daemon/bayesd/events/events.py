@@ -14,6 +14,7 @@ class Events:
 
     rows: Ints  # of the messages that they came from
     ids: Objects
+    tenants: Coded
     labels: Coded  # None where there is none
     weights: Floats
     times: Floats
@@ -26,7 +27,7 @@ class Events:
     @classmethod
     def empty(cls) -> "Events":
         rows, numbers = np.zeros(0, np.int64), np.zeros(0)
-        return cls(rows, np.empty(0, object), Coded([], rows), numbers, numbers, numbers, {})
+        return cls(rows, np.empty(0, object), Coded([], rows), Coded([], rows), numbers, numbers, numbers, {})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,11 +38,13 @@ class Events:
 
     def take(self, which: Ints) -> "Events":
         """`which` is in order and has no repeats."""
-        if len(which) == len(self):
-            return self
+        return self if len(which) == len(self) else self.reordered(which)
+
+    def reordered(self, which: Ints) -> "Events":
         return Events(
             self.rows.take(which),
             self.ids.take(which),
+            self.tenants[which],
             self.labels[which],
             self.weights.take(which),
             self.times.take(which),
@@ -52,5 +55,15 @@ class Events:
             self.absent,
         )
 
-    def split(self, size: int) -> list["Events"]:
-        return [self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)]
+
+class Absences:
+    """The configured paths that no event has had so far."""
+
+    def __init__(self) -> None:
+        self.events = 0
+        self.paths: set[str] = set()
+
+    def see(self, events: Events) -> None:
+        if len(events):
+            self.paths = self.paths & events.absent if self.events else events.absent
+            self.events += len(events)

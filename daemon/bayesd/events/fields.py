@@ -1,4 +1,4 @@
-"""Reads the fields that aren't features: ids, labels, weights and times."""
+"""Reads the fields that aren't features: ids, tenants, labels, weights and times."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 
 from bayesd.errors import Misfit
-from bayesd.events.messages import Message, Messages
+from bayesd.events.messages import Messages
 from bayesd.model.arrays import Floats, Objects
 from bayesd.model.coded import Coded
 from bayesd.model.times import read_time
 from bayesd.model.values import Misfits, read_coded, read_each, read_name, read_names, read_numbers
 
-LONGEST_LABEL = 200
+LONGEST_LABEL = LONGEST_TENANT = 200
 LONGEST_ID = 1000
 LARGEST_WEIGHT = 1e9
 MISSING_LABELS = ("", "nan", "NaN")  # the last two as pandas writes them
@@ -29,16 +29,14 @@ def is_outside_value(path: str) -> bool:
     return path == KEY or path.startswith(HEADER)
 
 
-def outside_value(message: Message, where: str) -> bytes | None:
-    return message.key if where == KEY else dict(message.headers).get(where.removeprefix(HEADER))
+def outside_values(messages: Messages, where: str) -> list[str | None]:
+    name = where.removeprefix(HEADER)
+    found = messages.keys() if where == KEY else [each and dict(each).get(name) for each in messages.headers()]
+    return list(map(as_text, found))  # type: ignore[arg-type]
 
 
 def as_text(value: bytes | None) -> str | None:
     return value.decode("utf-8", "backslashreplace") if value else None
-
-
-def read_keys(values: Sequence[bytes | None], misfits: Misfits) -> Objects:
-    return read_ids(list(map(as_text, values)), misfits)
 
 
 def primary_key(key: bytes | None) -> str | None:
@@ -58,6 +56,13 @@ def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
 def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
     labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
     return labels.renamed([None if label in MISSING_LABELS else label for label in labels.distinct])
+
+
+def read_tenants(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
+    tenants = read_coded(values, lambda each, found: _short_names(each, LONGEST_TENANT, found), misfits)
+    for row in () if all(tenants.distinct) else (~tenants.present()).nonzero()[0].tolist():
+        misfits.setdefault(row, Misfit("expected the tenant, which fields.tenant says is here", "missing_field"))
+    return tenants
 
 
 def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:

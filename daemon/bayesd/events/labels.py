@@ -5,8 +5,9 @@ from msgspec import UNSET
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
 from bayesd.events.documents import Unframe, dig, parse_objects
-from bayesd.events.fields import arrival_times, is_outside_value, outside_value, read_ids, read_keys, read_labels
+from bayesd.events.fields import arrival_times, is_outside_value, outside_values, read_ids, read_labels, read_tenants
 from bayesd.events.messages import Message, Messages, Reject, rejects
+from bayesd.model.tenants import SOLE_TENANT
 from bayesd.model.values import Misfits
 
 
@@ -15,6 +16,7 @@ class LateLabel(NamedTuple):
     label: str | None  # None withdraws the label
     arrived: float
     message: Message
+    tenant: str = SOLE_TENANT
 
 
 class DecodedLabels(NamedTuple):
@@ -35,17 +37,20 @@ def given_label(body: Any, fields: Fields) -> Any:
 
 
 def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unframe | None = None) -> DecodedLabels:
-    """Reads `id` and `label`, or else the fields that events keep them in."""
+    """Reads `id`, `label` and `tenant`, or else the fields that events keep them in."""
     misfits: Misfits = {}
     bodies = label_bodies(unframe(messages, misfits) if unframe else messages.values(), fields, misfits)
     whole = [messages[row] for row in range(len(messages))]
     given = [given_label(body, fields) for body in bodies]
     labels = read_labels([None if label is UNSET else label for label in given], misfits).tolist()
-    where = fields.label_id or fields.id
-    ids = read_ids([dig(body, where, dig(body, "id")) for body in bodies], misfits)
-    if is_outside_value(where):
-        for row in (~ids.astype(bool)).nonzero()[0].tolist():
-            ids[row] = read_keys([outside_value(whole[row], where)], {})[0]
+    ids = read_ids(_field(messages, bodies, fields.label_id or fields.id, "id"), misfits)
+    tenants = [SOLE_TENANT] * len(bodies)
+    if where := fields.tenant:
+        of_tenants: Misfits = {}
+        tenants = read_tenants(_field(messages, bodies, where, "tenant"), of_tenants).tolist()
+        misfits |= {
+            row: Misfit(f"{where}: {each}", each.reason) for row, each in of_tenants.items() if bodies[row] is not None
+        }
     found, tombstones = [], 0
     for row, arrived in enumerate(arrival_times(messages, now).tolist()):
         if row in misfits:
@@ -55,5 +60,15 @@ def decode_labels(messages: Messages, fields: Fields, now: float, unframe: Unfra
         elif not ids[row] or (not labels[row] and given[row] is not None):
             misfits[row] = Misfit('expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field")
         else:
-            found.append(LateLabel(ids[row], labels[row], arrived, whole[row]))
+            found.append(LateLabel(ids[row], labels[row], arrived, whole[row], tenants[row]))
     return DecodedLabels(found, rejects(messages, misfits), tombstones)
+
+
+def _field(messages: Messages, bodies: list[Any], where: str, usual: str) -> list[Any]:
+    found = [dig(body, where, dig(body, usual)) for body in bodies]
+    if not is_outside_value(where):
+        return found
+    pairs = zip(found, outside_values(messages, where))
+    if usual == "tenant":  # a gateway may have set it, so the value can't overrule it
+        return [sent or own for own, sent in pairs]
+    return [sent if own in (None, "") else own for own, sent in pairs]

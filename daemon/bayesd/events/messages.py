@@ -84,6 +84,7 @@ REASONS = (
     "schema_registry",
     "missing_field",
     "too_many_classes",
+    "too_many_tenants",
     "unmatched_label",
 )
 

@@ -16,19 +16,29 @@ def _array(element: Any, dimensions: int, written: bool = False) -> Any:
     return types.Array(element, dimensions, "C", readonly=not written)
 
 
+def records(dtype: np.dtype[Any]) -> Any:
+    return _array(numba.from_dtype(dtype), 1, written=True)
+
+
 Bytes = Annotated[NDArray[np.uint8], _array(types.uint8, 1)]
 Codes = Annotated[NDArray[np.uint32], _array(types.uint32, 1)]
 Flags = Annotated[NDArray[np.bool_], _array(types.boolean, 1)]
+Flags2 = Annotated[NDArray[np.bool_], _array(types.boolean, 2)]
 Ids = Annotated[NDArray[np.int32], _array(types.int32, 1)]
+Ids2 = Annotated[NDArray[np.int32], _array(types.int32, 2)]
 Ints = Annotated[NDArray[np.int64], _array(types.int64, 1)]
 Ints2 = Annotated[NDArray[np.int64], _array(types.int64, 2)]
 Floats = Annotated[NDArray[np.float64], _array(types.float64, 1)]
 Floats2 = Annotated[NDArray[np.float64], _array(types.float64, 2)]
 Floats3 = Annotated[NDArray[np.float64], _array(types.float64, 3)]
 Floats4 = Annotated[NDArray[np.float64], _array(types.float64, 4)]
+OutCodes = Annotated[NDArray[np.uint32], _array(types.uint32, 1, written=True)]
+OutFlags = Annotated[NDArray[np.bool_], _array(types.boolean, 1, written=True)]
 OutIds = Annotated[NDArray[np.int32], _array(types.int32, 1, written=True)]
+OutIds2 = Annotated[NDArray[np.int32], _array(types.int32, 2, written=True)]
 OutInts = Annotated[NDArray[np.int64], _array(types.int64, 1, written=True)]
 OutInts2 = Annotated[NDArray[np.int64], _array(types.int64, 2, written=True)]
+OutInts3 = Annotated[NDArray[np.int64], _array(types.int64, 3, written=True)]
 OutFloats = Annotated[NDArray[np.float64], _array(types.float64, 1, written=True)]
 OutFloats2 = Annotated[NDArray[np.float64], _array(types.float64, 2, written=True)]
 OutFloats3 = Annotated[NDArray[np.float64], _array(types.float64, 3, written=True)]

@@ -2,7 +2,7 @@
 
 import math
 
-from bayesd.kernels.compiled import Floats, Floats2, Floats3, Ints, OutFloats, OutFloats2, OutFloats3, kernel
+from bayesd.kernels.compiled import Flags2, Floats2, Floats3, Floats4, Ints, OutFloats, OutFloats2, OutFloats3, kernel
 
 NO_CURVE, STUDENT, GAUSSIAN, POISSON = range(4)
 CENTRE, SLOPE, CONSTANT = range(3)
@@ -15,7 +15,7 @@ SWEEPS = 8
 
 @kernel
 def fit_curves(moments: Floats3, wanted: Ints, smoothing: float, shapes: OutFloats, curves: OutFloats3) -> None:
-    """From [number, class, moment] to [number, class, parameter]. A number that doesn't vary gets no curve."""
+    """From [member and number, class, moment] to the same by parameter. A number that doesn't vary gets no curve."""
     for number in range(len(moments)):
         total = centre = spread = 0.0
         for label in range(moments.shape[1]):
@@ -24,7 +24,7 @@ def fit_curves(moments: Floats3, wanted: Ints, smoothing: float, shapes: OutFloa
         centre /= max(total, TINY)
         for label in range(moments.shape[1]):
             spread += moments[number, label, 2] + moments[number, label, 0] * (moments[number, label, 1] - centre) ** 2
-        shape = wanted[number]
+        shape = wanted[number % len(wanted)]
         # With a weight of one or less there is no sample variance; what spread there is stands in.
         overall = spread / (total - 1 if shape == GAUSSIAN and total > 1 + 1e-9 else total + TINY)
         varies = overall >= max((1e-12 * centre) ** 2, 1e-100)
@@ -49,10 +49,12 @@ def fit_curves(moments: Floats3, wanted: Ints, smoothing: float, shapes: OutFloa
 @kernel
 def add_curves(
     numbers: Floats2,
-    shapes: Floats,
-    curves: Floats3,
+    members: Ints,
+    live: Flags2,
+    shapes: Floats2,
+    curves: Floats4,
     strongest: float,
-    factors: Floats,
+    factors: Floats2,
     targets: Ints,
     events: Ints,
     logs: OutFloats,
@@ -60,19 +62,22 @@ def add_curves(
 ) -> None:
     """Adds to `out[event, the number's target]`, with no class more than `strongest` behind the best."""
     for place in range(len(events)):
-        for number in range(len(shapes)):
-            value, shape, best = numbers[events[place], number], shapes[number], -math.inf
+        member = members[events[place]]
+        for number in range(shapes.shape[1]):
+            value, shape, best = numbers[events[place], number], shapes[member, number], -math.inf
             if shape == NO_CURVE or math.isnan(value):
                 continue
             for label in range(len(logs)):
-                slope = curves[number, label, SLOPE]
-                term = value * slope if shape == POISSON else (value - curves[number, label, CENTRE]) ** 2 * slope
+                centre, slope = curves[member, number, label, CENTRE], curves[member, number, label, SLOPE]
+                term = value * slope if shape == POISSON else (value - centre) ** 2 * slope
                 if shape == STUDENT:
                     term = -(DEGREES_OF_FREEDOM + 1) / 2 * math.log(1 + term)
-                logs[label] = term + curves[number, label, CONSTANT]
-                best = max(best, logs[label])
+                logs[label] = term + curves[member, number, label, CONSTANT]
+                best = max(best, logs[label] if live[member, label] else best)
             for label in range(len(logs)):
-                out[place, targets[number], label] += factors[number] * max(logs[label] - best, -strongest)
+                out[place, targets[number], label] += factors[member, number] * max(
+                    min(logs[label] - best, 0.0), -strongest
+                )
 
 
 @kernel
@@ -105,10 +110,10 @@ def whiten(covariances: OutFloats3, whiteners: OutFloats3, log_scales: OutFloats
 
 
 @kernel
-def fill_missing(precision: Floats2, missing: OutFloats, points: OutFloats2) -> None:
+def fill_missing(precisions: Floats3, members: Ints, missing: OutFloats, points: OutFloats2) -> None:
     """Each NaN becomes what the event's other numbers lead one to expect, by Gauss-Seidel. The points are centred."""
-    for point in points:
-        sweeps = 0
+    for event in range(len(points)):
+        point, precision, sweeps = points[event], precisions[members[event]], 0
         for i in range(len(point)):
             missing[i] = math.isnan(point[i])
             if missing[i]:
@@ -124,17 +129,33 @@ def fill_missing(precision: Floats2, missing: OutFloats, points: OutFloats2) -> 
 
 @kernel
 def student_scores(
-    whitened: Floats3, centres: Floats2, log_scales: Floats, freedom: float, strongest: float, scores: OutFloats2
+    whitened: Floats3,
+    members: Ints,
+    live: Flags2,
+    centres: Floats3,
+    log_scales: Floats2,
+    freedom: float,
+    strongest: float,
+    scores: OutFloats2,
 ) -> None:
-    """From [event, class or just one, number] to [event, class], with no class far behind the best."""
-    size = centres.shape[1]
+    """From [event, class or just one, number] to [event, class], with no class far behind the best.
+
+    The last of a member's centres stands for all its further classes.
+    """
+    size = centres.shape[2]
     for event in range(len(whitened)):
-        best = -math.inf
-        for label in range(len(centres)):
-            own, distance = min(label, whitened.shape[1] - 1), 0.0
-            for i in range(size):
-                distance += (whitened[event, own, i] - centres[label, i]) ** 2
-            scores[event, label] = -(freedom + size) / 2 * math.log(1 + distance / freedom) - log_scales[label]
-            best = max(best, scores[event, label])
-        for label in range(len(centres)):
-            scores[event, label] = max(scores[event, label] - best, -strongest)
+        member, best, score = members[event], -math.inf, 0.0
+        for label in range(scores.shape[1]):
+            if label < centres.shape[1]:
+                point, centre, distance = (
+                    whitened[event, min(label, whitened.shape[1] - 1)],
+                    centres[member, label],
+                    0.0,
+                )
+                for i in range(size):
+                    distance += (point[i] - centre[i]) ** 2
+                score = -(freedom + size) / 2 * math.log(1 + distance / freedom) - log_scales[member, label]
+            scores[event, label] = score
+            best = max(best, score if live[member, label] else best)
+        for label in range(scores.shape[1]):
+            scores[event, label] = max(min(scores[event, label] - best, 0.0), -strongest)

@@ -23,6 +23,11 @@ def _scrambled(value: int) -> int:
 
 
 @helper
+def _extended(phrase: int, word: int) -> int:
+    return _scrambled(phrase * BASE + word)
+
+
+@helper
 def _lower(code: int) -> int:
     return code + 32 * ((code >= 65) & (code <= 90))
 
@@ -85,7 +90,7 @@ def text_keys(
             for word in range(first, word_ends[text] - length + 1):
                 key = words[word, 0]
                 for step in range(1, length):
-                    key = _scrambled(key * BASE + words[word + step, 0])
+                    key = _extended(key, words[word + step, 0])
                 keys[count] = key + salts[length - 1]
                 count += 1
             segment += 1
@@ -106,6 +111,13 @@ def text_keys(
             starts[segment] = count
         first, start = word_ends[text], ends[text]
     return count
+
+
+@kernel
+def extend_phrases(phrases: Ints, words: Ints, salt: int, keys: OutInts) -> None:
+    """The key of each phrase followed by each word."""
+    for at in range(len(keys)):
+        keys[at] = _extended(phrases[at // len(words)], words[at % len(words)]) + salt
 
 
 @kernel

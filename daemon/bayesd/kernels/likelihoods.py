@@ -2,7 +2,22 @@
 
 import math
 
-from bayesd.kernels.compiled import Floats, Floats2, Ints, Ints2, OutFloats, OutFloats2, OutInts2, kernel
+from bayesd.kernels.compiled import (
+    Floats,
+    Floats2,
+    Floats3,
+    Ids,
+    Ids2,
+    Ints,
+    Ints2,
+    OutFlags,
+    OutFloats,
+    OutFloats2,
+    OutIds2,
+    OutInts,
+    OutInts2,
+    kernel,
+)
 
 LIFT, LAPLACE, COMPLEMENT, BERNOULLI = range(4)
 TINY = 1e-300
@@ -10,65 +25,87 @@ TINY = 1e-300
 
 @kernel
 def to_ratios(
+    ends: Ints,
     tables: Ints,
-    parents: Ints2,
+    parents: Ids2,
     rules: Ints,
-    pseudo_counts: Floats,
-    totals: Floats2,
-    vocabularies: Floats,
+    pseudo_counts: Floats2,
+    totals: Floats3,
+    overalls: Floats2,
+    vocabularies: Floats2,
     counts: OutFloats2,
+    seen: OutFlags,
     usual: OutFloats,
 ) -> None:
     """Turns each key's counts by class into what its logarithm is taken of. A key with no counts gets ones.
 
-    A lift is how much more often a key came with a class than expected. A key's parents are earlier keys that it
-    refines, up to a 0, and what they say is expected already.
+    A lift is how much more often a key came with a class than expected. A key's two parents, where they aren't -1,
+    are earlier keys that it refines, and what they say is expected already.
     """
     width = counts.shape[1]
-    for key in range(len(counts)):
-        table, seen, overall = tables[key], 0.0, 0.0
-        rule, extra = rules[table], pseudo_counts[table]
-        for label in range(width):
-            seen, overall = seen + counts[key, label], overall + totals[table, label]
-        if not seen:
+    for member in range(len(ends)):
+        for key in range(ends[member - 1] if member else 0, ends[member]):
+            table, own, count = tables[key], counts[key], 0.0
+            rule, extra, overall = rules[table], pseudo_counts[member, table], overalls[member, table]
             for label in range(width):
-                counts[key, label] = 1.0
-        elif rule == LIFT:
-            for label in range(width):
-                usual[label] = totals[table, label]
-            for place in range(parents.shape[1]):
-                if parents[key, place]:
-                    overall = 0.0 if place else overall
+                count += own[label]
+            seen[key] = count > 0
+            if not count:
+                for label in range(width):
+                    own[label] = 1.0
+            elif rule == LIFT:
+                for label in range(width):
+                    usual[label] = totals[member, table, label]
+                if len(parents) and parents[key, 0] >= 0:
                     for label in range(width):
-                        usual[label] *= counts[parents[key, place], label]
-                        overall += usual[label] if place else 0.0
-            for label in range(width):
-                counts[key, label] = (counts[key, label] + extra) / (usual[label] * (seen / max(overall, TINY)) + extra)
-        else:
-            for label in range(width):
-                count, total, spread = counts[key, label], totals[table, label], extra * vocabularies[table]
-                if rule == LAPLACE:
-                    ratio = (count + extra) / (total + spread)
-                elif rule == COMPLEMENT:
-                    ratio = (max(overall - total, 0.0) + spread) / (max(seen - count, 0.0) + extra)
-                else:
-                    ratio = (count + extra) / (max(total - count, 0.0) + extra)
-                counts[key, label] = min(max(ratio, TINY), 1 / TINY)
+                        usual[label] *= counts[parents[key, 0], label]
+                    if parents[key, 1] >= 0:
+                        overall = 0.0
+                        for label in range(width):
+                            usual[label] *= counts[parents[key, 1], label]
+                            overall += usual[label]
+                share = count / max(overall, TINY)
+                for label in range(width):
+                    own[label] = (own[label] + extra) / (usual[label] * share + extra)
+            else:
+                for label in range(width):
+                    total, spread = totals[member, table, label], extra * vocabularies[member, table]
+                    if rule == LAPLACE:
+                        ratio = (own[label] + extra) / (total + spread)
+                    elif rule == COMPLEMENT:
+                        ratio = (max(overall - total, 0.0) + spread) / (max(count - own[label], 0.0) + extra)
+                    else:
+                        ratio = (own[label] + extra) / (max(total - own[label], 0.0) + extra)
+                    own[label] = min(max(ratio, TINY), 1 / TINY)
 
 
 @kernel
-def weigh(logs: Floats2, tables: Ints, plain: Floats, decisive: Floats, weighed: OutFloats2) -> None:
-    """Each key's logs times its table's `plain`, plus its `decisive` times how far they part the classes."""
-    width = logs.shape[1]
-    for key in range(len(logs)):
-        factor = plain[tables[key]]
-        if decisive[tables[key]]:
-            total = squares = 0.0
-            for label in range(width):
-                total, squares = total + logs[key, label], squares + logs[key, label] ** 2
-            factor += decisive[tables[key]] * math.sqrt(max(squares / width - (total / width) ** 2, 0.0))
-        for label in range(width):
-            weighed[key, label] = factor * logs[key, label]
+def find_parents(ids: Ids, firsts: Ids, of_tables: Ints2, tables: OutInts, parents: OutIds2) -> None:
+    """Where each event has one key of each table: each key's table, and the keys of that table's parents."""
+    start = 0
+    for key in range(len(firsts)):
+        while firsts[key] >= start + len(of_tables):
+            start += len(of_tables)
+        table = tables[key] = firsts[key] - start
+        for parent in range(2):
+            parents[key, parent] = ids[start + of_tables[table, parent]] if of_tables[table, parent] >= 0 else -1
+
+
+@kernel
+def weigh(
+    ends: Ints, tables: Ints, logs: Floats2, widths: Ints, plain: Floats2, decisive: Floats2, weighed: OutFloats2
+) -> None:
+    """Each key's logs times its table's `plain`, plus its `decisive` times how far they part the member's classes."""
+    for member in range(len(ends)):
+        share = 1 / max(widths[member], 1)
+        for key in range(ends[member - 1] if member else 0, ends[member]):
+            factor, total, squares = plain[member, tables[key]], 0.0, 0.0
+            if decisive[member, tables[key]]:
+                for label in range(logs.shape[1]):
+                    total, squares = total + logs[key, label], squares + logs[key, label] ** 2
+                factor += decisive[member, tables[key]] * math.sqrt(max(squares * share - (total * share) ** 2, 0.0))
+            for label in range(logs.shape[1]):
+                weighed[key, label] = factor * logs[key, label]
 
 
 @kernel

@@ -1,156 +1,286 @@
-"""Sparse rows of counts, found by key in an open-addressing index.
+"""Sparse rows of counts, found by tenant and key.
 
-A row is its key, where its cells begin, how many it has, and its table. A cell is a class and its count. A row's cells
-lie together, with room up to the next power of two. Row 0 is empty, and answers for unknown keys.
+Each tenant has its own region of an open-addressing index, so no key can reach another tenant's row. A slot holds a
+row's number and four bits of its hash. Row 0 is empty, and answers for unknown keys.
+
+Most keys come with one class, whose `label` and `count` are in the row itself. With more classes, `label` is minus
+their number and `count` is where their cells begin. A row's cells have room up to the next power of two.
 """
 
+from typing import Annotated, Any
+
+import numpy as np
+from numba import uint64  # as an index, it spares the check for a negative one
+from numpy.typing import NDArray
+
 from bayesd.kernels.compiled import (
+    Codes,
     Floats,
-    Floats2,
     Ids,
     Ints,
     Ints2,
+    OutCodes,
     OutFloats,
     OutFloats2,
     OutIds,
+    OutIds2,
     OutInts,
     OutInts2,
+    OutInts3,
     helper,
     kernel,
+    records,
 )
 
-KEY, START, SIZE, TABLE = range(4)
-CLASS, COUNT = range(2)
+ROW = np.dtype([("key", "i8"), ("count", "f8"), ("table", "u2"), ("label", "i2"), ("named", "?")])
+CELL = np.dtype([("count", "f8"), ("label", "i2")])
+Rows = Annotated[NDArray[Any], records(ROW)]
+CellPool = Annotated[NDArray[Any], records(CELL)]
+
+EMPTY = -1  # as a row's label
+START, SIZE, TAKEN = range(3)  # of a region
 KEYS, CELLS = range(2)
+ROW_BITS = 28
+ROW_MASK = (1 << ROW_BITS) - 1
 MIX = 0x9E3779B97F4A7C15 - (1 << 64)
 AHEAD = 128  # keys whose memory is fetched together
 ROUNDING = 1e-10  # what is left of a sum after its own terms are subtracted, relative to the sum
 
 
 @helper
-def _slot(index: Ids, rows: Ints2, key: int) -> int:
-    mask = len(index) - 1
-    slot = (key * MIX >> 32) & mask
-    while index[slot] and rows[index[slot], KEY] != key:
-        slot = (slot + 1) & mask
+def _home(key: int, size: int) -> int:
+    return (key * MIX >> 32 & 0xFFFFFFFF) * size >> 32
+
+
+@helper
+def _mark(key: int) -> int:
+    return key * MIX >> ROW_BITS & 15
+
+
+@helper
+def _marked_slot(region: Codes, slot: int, key: int) -> int:
+    """The next that is free or has the key's mark."""
+    while region[uint64(slot)] and region[uint64(slot)] >> ROW_BITS != _mark(key):
+        slot = slot + 1 if slot + 1 < len(region) else 0
     return slot
 
 
 @helper
+def _slot(region: Codes, rows: Rows, key: int) -> int:
+    slot = _marked_slot(region, _home(key, len(region)), key)
+    while region[slot] and rows[region[slot] & ROW_MASK].key != key:
+        slot = _marked_slot(region, slot + 1 if slot + 1 < len(region) else 0, key)
+    return slot
+
+
+@helper
+def _size(label: int) -> int:
+    return 1 if label >= 0 else 0 if label == EMPTY else -label
+
+
+@helper
 def _room(size: int) -> int:
-    room = min(size, 1)
+    room = 1
     while room < size:
         room *= 2
     return room
 
 
 @helper
-def _fetch_ahead(index: Ids, rows: Ints2, cells: Floats2, keys: Ints, scratch: OutIds) -> None:
-    """Reads what these keys will need, in loops with no branch, so that the waits for memory overlap."""
+def _find(region: Codes, rows: Rows, keys: Ints, found: OutIds) -> None:
+    """In short loops, so that the waits for memory overlap."""
     for at in range(len(keys)):
-        scratch[at] = index[(keys[at] * MIX >> 32) & (len(index) - 1)]
+        found[at] = region[uint64(_home(keys[at], len(region)))]
     for at in range(len(keys)):
-        scratch[at] = rows[scratch[at], START]
+        found[at] = region[uint64(_marked_slot(region, _home(keys[at], len(region)), keys[at]))] & ROW_MASK
     for at in range(len(keys)):
-        scratch[at] = cells[scratch[at], CLASS]
+        row = rows[uint64(found[at])]
+        found[at] *= 1 - 2 * ((row.key != keys[at]) | (row.label == EMPTY))
+    for at in range(len(keys)):
+        if found[at] < 0:  # an emptied row, or another key with the same mark
+            number = region[_slot(region, rows, keys[at])] & ROW_MASK
+            found[at] = number if rows[number].label != EMPTY else 0
 
 
-@kernel
-def find(index: Ids, rows: Ints2, keys: Ints, found: OutIds) -> None:
-    for at in range(len(keys)):  # with no branch, so that the waits for memory overlap
-        found[at] = index[(keys[at] * MIX >> 32) & (len(index) - 1)]
-    for at in range(len(keys)):
-        row = found[at] if rows[found[at], KEY] == keys[at] else index[_slot(index, rows, keys[at])]
-        found[at] = row if rows[row, SIZE] else 0
-
-
-@kernel
-def gather(rows: Ints2, cells: Floats2, found: Ids, scale: float, counts: OutFloats2) -> None:
-    """Adds to dense counts, as [key, class]. What nearly cancels becomes zero."""
+@helper
+def _fetch_cells(rows: Rows, cells: CellPool, found: Ids, scratch: OutIds) -> None:
     for at in range(len(found)):
-        start = rows[found[at], START]
-        for cell in range(start, start + rows[found[at], SIZE]):
-            label = int(cells[cell, CLASS])
-            total = counts[at, label] + cells[cell, COUNT] * scale
-            counts[at, label] = total if total > ROUNDING * counts[at, label] else 0.0
+        row = rows[uint64(found[at])]
+        scratch[at] = cells[uint64(row.count * (row.label < EMPTY))].label
 
 
 @kernel
-def reindex(rows: Ints2, count: int, index: OutIds) -> None:
-    for row in range(1, count):
-        if rows[row, SIZE]:
-            index[_slot(index, rows, rows[row, KEY])] = row
+def find(index: Codes, regions: Ints2, rows: Rows, tenants: Ints, ends: Ints, keys: Ints, found: OutIds) -> None:
+    """The keys before `ends[0]` are of `tenants[0]`, and so on."""
+    for member in range(len(tenants)):
+        region = index[regions[tenants[member], START] :][: regions[tenants[member], SIZE]]
+        for first in range(ends[member - 1] if member else 0, ends[member], AHEAD):
+            _find(region, rows, keys[first : min(first + AHEAD, ends[member])], found[first:])
+
+
+@kernel
+def gather(
+    index: Codes,
+    regions: Ints2,
+    rows: Rows,
+    cells: CellPool,
+    tenants: Ints,
+    ends: Ints,
+    keys: Ints,
+    scales: Floats,
+    scratch: OutIds2,
+    counts: OutFloats2,
+) -> None:
+    """Adds to dense counts, as [key, class]. What nearly cancels becomes zero."""
+    for member in range(len(tenants)):
+        region = index[regions[tenants[member], START] :][: regions[tenants[member], SIZE]]
+        for first in range(ends[member - 1] if member else 0, ends[member], AHEAD):
+            found = scratch[0, : min(AHEAD, ends[member] - first)]
+            _find(region, rows, keys[first : first + len(found)], found)
+            _fetch_cells(rows, cells, found, scratch[1])
+            for at in range(len(found)):
+                row, into = rows[uint64(found[at])], counts[uint64(first + at)]
+                for cell in range(_size(row.label)):
+                    label, count = row.label, row.count
+                    if label < 0:
+                        held = cells[uint64(int(row.count) + cell)]
+                        label, count = held.label, held.count
+                    total = into[uint64(label)] + count * scales[member]
+                    into[uint64(label)] = total if total > ROUNDING * into[uint64(label)] else 0.0
+
+
+@kernel
+def move_regions(
+    index: Codes, regions: Ints2, rows: Rows, tenants: Ints, moved: OutInts2, scratch: OutInts, into: OutCodes
+) -> None:
+    """Each tenant's region, to where `moved` says. One whose size changes is hashed again, without its empty rows."""
+    for member in range(len(tenants)):
+        start, size = regions[tenants[member], START], regions[tenants[member], SIZE]
+        old, new = index[start : start + size], into[moved[member, START] : moved[member, START] + moved[member, SIZE]]
+        if len(new) == size:
+            for at in range(size):
+                new[at] = old[at]
+            continue
+        moved[member, TAKEN] = 0
+        for first in range(0, size, AHEAD):
+            some = old[first : first + AHEAD]
+            for at in range(len(some)):
+                row = rows[uint64(some[at] & ROW_MASK)]
+                scratch[at] = (_home(row.key, len(new)) + 1) * (row.label != EMPTY) - 1
+            for at in range(len(some)):
+                slot = scratch[at]
+                if slot >= 0:
+                    while new[uint64(slot)]:
+                        slot = slot + 1 if slot + 1 < len(new) else 0
+                    new[uint64(slot)] = some[at]
+                    moved[member, TAKEN] += 1
 
 
 @kernel
 def add(
-    index: OutIds,
-    rows: OutInts2,
-    cells: OutFloats2,
+    index: OutCodes,
+    regions: OutInts2,
+    rows: Rows,
+    cells: CellPool,
     used: OutInts,
-    sizes: OutInts2,
+    sizes: OutInts3,
     totals: OutFloats2,
+    tenants: Ints,
+    ends: Ints,
+    factors: Floats,
+    positions: Ints,
+    class_rows: Ints,
     keys: Ints,
     tables: Ints,
-    ends: Ints,
+    cell_ends: Ints,
     classes: Ints,
     values: Floats,
     signed: bool,
     done: int,
+    scratch: OutIds,
     found: OutIds,
 ) -> int:
     """Merges the keys from `done` on, until the cells run out. Says how far it got.
 
-    `used` is how many rows and cells are taken, and `sizes` the keys and cells of each table. Unless `signed`, a count
-    stops at zero. A key that had been emptied gets a new row, as it would in a copy that had dropped it.
+    `used` is how many rows and cells are taken, `sizes` is [tenant, table, keys | cells] and `totals` is [class row,
+    table]. Unless `signed`, a count stops at zero. A key that had been emptied gets a new row, as it would in a copy
+    that had dropped it.
     """
-    for at in range(done, len(keys)):
-        if at % AHEAD == 0:
-            _fetch_ahead(index, rows, cells, keys[at : at + AHEAD], found[at:])
-        first, table, slot = ends[at - 1] if at else 0, tables[at], _slot(index, rows, keys[at])
-        row = index[slot] if rows[index[slot], SIZE] else 0
-        start, size = rows[row, START], rows[row, SIZE]
-        if used[CELLS] + 4 * (size + ends[at] - first) > len(cells):
-            return at
-        before = size
-        for given in range(first, ends[at]):
-            label, value, cell = classes[given], values[given], start
-            while cell < start + size and cells[cell, CLASS] != label:
-                cell += 1
-            if cell < start + size:
-                held = cells[cell, COUNT]
-                kept = signed or held + value > ROUNDING * held
-                cells[cell, COUNT] = held + value
-                totals[table, label] += value if kept else -held
-                if not kept:
-                    size -= 1
-                    cells[cell, CLASS], cells[cell, COUNT] = cells[start + size, CLASS], cells[start + size, COUNT]
-            elif value > 0 or (signed and value < 0):
-                if size == _room(size):
-                    for moved in range(size):
-                        cells[used[CELLS] + moved, CLASS] = cells[start + moved, CLASS]
-                        cells[used[CELLS] + moved, COUNT] = cells[start + moved, COUNT]
-                    start = used[CELLS]
-                    used[CELLS] += _room(size + 1)
-                cells[start + size, CLASS], cells[start + size, COUNT] = label, value
-                totals[table, label] += value
-                size += 1
-        if size and not row:
-            row = index[slot] = used[KEYS]
-            rows[row, KEY], rows[row, TABLE] = keys[at], table
-            used[KEYS] += 1
-        if row:
-            rows[row, START], rows[row, SIZE] = start, size
-            sizes[table, KEYS] += (size > 0) - (before > 0)
-            sizes[table, CELLS] += size - before
-        found[at] = row
+    for member in range(len(tenants)):
+        tenant = tenants[member]
+        region, begin = (
+            index[regions[tenant, START] :][: regions[tenant, SIZE]],
+            max(ends[member - 1] if member else 0, done),
+        )
+        for at in range(begin, ends[member]):
+            if (at - begin) % AHEAD == 0:
+                end = min(at + AHEAD, ends[member])
+                _find(region, rows, keys[at:end], found[at:end])
+                _fetch_cells(rows, cells, found[at:end], scratch)
+            first, table, number, slot = cell_ends[at - 1] if at else 0, tables[at], found[at], 0
+            if not number or rows[number].label == EMPTY:  # an earlier key may be the same
+                slot = _slot(region, rows, keys[at])
+                number = region[slot] & ROW_MASK if rows[region[slot] & ROW_MASK].label != EMPTY else 0
+            start, size = int(rows[number].count), _size(rows[number].label)
+            if used[CELLS] + 4 * (size + cell_ends[at] - first) > len(cells):
+                return at
+            before = size
+            if size < 2:  # cell 0 is kept for working on such a row
+                start, cells[0].label, cells[0].count = 0, rows[number].label, rows[number].count
+            for given in range(first, cell_ends[at]):
+                label, value, cell = positions[classes[given]], values[given] * factors[member], start
+                while cell < start + size and cells[cell].label != label:
+                    cell += 1
+                if cell < start + size:
+                    held = cells[cell].count
+                    cells[cell].count = held + value
+                    if not signed and held + value <= ROUNDING * held:
+                        size, value = size - 1, -held
+                        cells[cell].label, cells[cell].count = cells[start + size].label, cells[start + size].count
+                elif value > 0 or (signed and value < 0):
+                    if size == _room(size):
+                        for moved in range(size):
+                            cells[used[CELLS] + moved].label = cells[start + moved].label
+                            cells[used[CELLS] + moved].count = cells[start + moved].count
+                        start = used[CELLS]
+                        used[CELLS] += _room(size + 1)
+                    cells[start + size].label, cells[start + size].count = label, value
+                    size += 1
+                else:
+                    continue
+                totals[class_rows[classes[given]], table] += value
+            if size and not number:
+                number = used[KEYS]
+                used[KEYS] += 1
+                regions[tenant, TAKEN] += not region[slot]
+                region[slot] = number | _mark(keys[at]) << ROW_BITS
+                rows[number].key, rows[number].table = keys[at], table
+            if number:
+                rows[number].label = cells[start].label if size == 1 else -size if size else EMPTY
+                rows[number].count = cells[start].count if size == 1 else start
+                sizes[tenant, table, KEYS] += (size > 0) - (before > 0)
+                sizes[tenant, table, CELLS] += size - before
+            found[at] = number if size else 0
     return len(keys)
 
 
 @kernel
-def copy_cells(rows: Ints2, cells: Floats2, chosen: Ints, classes: OutInts, values: OutFloats) -> None:
+def copy_cells(rows: Rows, cells: CellPool, chosen: Ints, labels: OutInts, values: OutFloats) -> None:
     count = 0
-    for row in chosen:
-        for cell in range(rows[row, START], rows[row, START] + rows[row, SIZE]):
-            classes[count], values[count] = int(cells[cell, CLASS]), cells[cell, COUNT]
+    for number in chosen:
+        row = rows[number]
+        for cell in range(_size(row.label)):
+            labels[count], values[count] = row.label, row.count
+            if row.label < 0:
+                labels[count], values[count] = cells[int(row.count) + cell].label, cells[int(row.count) + cell].count
             count += 1
+
+
+@kernel
+def scale_rows(rows: Rows, cells: CellPool, chosen: Ints, factor: float) -> None:
+    for number in chosen:
+        if rows[number].label >= 0:
+            rows[number].count *= factor
+        else:
+            for cell in range(_size(rows[number].label)):
+                cells[int(rows[number].count) + cell].count *= factor

@@ -29,7 +29,7 @@ def rank_in_group(sorted_groups: Ints) -> Ints:
     return np.arange(len(sorted_groups)) - sorted_groups.searchsorted(sorted_groups)
 
 
-def sum_by(groups: Column, values: Floats, size: int) -> Floats:
+def sum_by(groups: Column, values: Column, size: int) -> Floats:
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
 
 
@@ -38,8 +38,22 @@ def resized(array: NDArray[Any], *sizes: int) -> NDArray[Any]:
     if array.shape[: len(sizes)] == sizes:
         return array
     padded = (np.empty if array.dtype == object else np.zeros)((*sizes, *array.shape[len(sizes) :]), array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
+    if array.dtype.names:  # numpy would copy records a field at a time
+        padded.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+    else:
+        padded[tuple(map(slice, array.shape))] = array
     return padded
+
+
+def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """With room for at least this many along its first axis. Room that is never written takes no memory."""
+    return array if size <= len(array) else resized(array, max(size, 2 * len(array)))
+
+
+def runs(starts: Ints, sizes: Ints) -> Ints:
+    """Each start, and the places that follow it, up to its size."""
+    places: Ints = np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+    return places
 
 
 def take_away(held: Floats, amount: Floats) -> Floats:

@@ -1,31 +1,33 @@
 """A batch's keys, in the form that both scoring and learning read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesd.kernels import bags as kernels
-from bayesd.model.arrays import Flags, Floats, Ids, Ints
+from bayesd.model.arrays import Flags, Floats, Ids, Ints, sum_by
 
-FIRST_ROOM = 1 << 14
+FIRST_SLOTS = 1 << 16
 ONES = np.zeros(0)  # as amounts, means that each is 1
 
 
-class Labeled(NamedTuple):
-    """Each event's class, as a position below `width`, and its weight."""
+@dataclass
+class Labeled:
+    """Each event's class, as a place among the `width` that its delta has, and its weight."""
 
     labels: Ints
     weights: Floats
     width: int
 
-    def totals(self, having: Flags) -> Floats:
-        """From [event, table], the weight of the events that have each, as [table, class]."""
-        if having.all():
-            by_class = np.bincount(self.labels, self.weights, self.width).astype(np.float64)
-            return by_class[None].repeat(having.shape[1], axis=0)
-        return np.array([np.bincount(self.labels, self.weights * flags, self.width) for flags in having.T])
+    @cached_property
+    def by_class(self) -> Ints:
+        """The events, in order of their classes."""
+        return self.labels.astype(np.min_scalar_type(self.width)).argsort(kind="stable")  # short numbers sort faster
+
+    def totals(self, having: Flags | bool = True) -> Floats:
+        return sum_by(self.labels, self.weights * having, self.width)
 
 
 class Cells(NamedTuple):
@@ -41,48 +43,56 @@ class Bag:
     """Entry i is `amounts[i]` of `keys[ids[i]]`. All events have as many segments, which begin at `starts`."""
 
     keys: Ints
-    firsts: Ints  # where each first occurs
+    key_ends: Ints  # by member
+    firsts: Ids  # the occurrence at which each key was first met
     ids: Ids
     starts: Ints
     amounts: Floats
 
     @classmethod
-    def of(cls, occurrences: Ints, starts: Ints, amounts: Floats = ONES) -> Self:
-        ids, room = np.empty(len(occurrences), np.int32), min(1 << len(occurrences).bit_length(), FIRST_ROOM)
-        keys, firsts, done, count = np.empty(room, np.int64), np.empty(room, np.int64), 0, 0
-        while True:
-            index = np.zeros(4 * len(keys), np.int32)
-            done, count = kernels.number_keys(occurrences, done, count, index, keys, ids, firsts)
-            if done == len(occurrences):
-                return cls(keys[:count], firsts[:count], ids, starts, amounts)
-            keys, firsts = np.resize(keys, 4 * count), np.resize(firsts, 4 * count)
+    def of(cls, occurrences: Ints, ends: Ints, starts: Ints | None = None, amounts: Floats = ONES) -> Self:
+        """`ends` is where each member's occurrences end. Without `starts`, each member has one segment."""
+        size, done, key_ends = len(occurrences), 0, np.zeros(len(ends), np.int64)
+        keys, ids, firsts = np.empty(size, np.int64), np.empty(size, np.int32), np.empty(size, np.int32)
+        slots = min(8 << (size // len(ends)).bit_length(), FIRST_SLOTS)
+        while (
+            done := kernels.number_keys(occurrences, ends, done, np.zeros(slots, np.int32), keys, ids, firsts, key_ends)
+        ) < size:
+            slots *= 4
+        starts = np.append(0, ends) if starts is None else starts
+        return cls(keys[: key_ends[-1]], key_ends, firsts[: key_ends[-1]], ids, starts, amounts)
 
-    @cached_property
-    def leaders(self) -> Ids:
-        """For each entry, the first in its segment with the same key."""
-        leaders = np.empty(len(self.ids), np.int32)
-        kernels.find_leaders(self.starts, self.ids, np.full(len(self.keys), -1, np.int32), leaders)
-        return leaders
+    def places(self, segments: int) -> Ints:
+        """Which of an event's segments each key is of."""
+        places = np.empty(len(self.keys), np.int64)
+        kernels.place_keys(self.firsts, self.starts, segments, places)
+        return places
+
+    def merged(self) -> tuple[Self, Ids]:
+        """With one entry for each key of a segment, and which of those each entry became. It uses up this bag."""
+        ids, sums, starts = np.empty(len(self.ids), np.int32), np.empty(len(self.ids)), np.zeros_like(self.starts)
+        last = np.full(len(self.keys), -1, np.int32)
+        count = kernels.merge_repeats(self.starts, self.amounts, last, self.ids, starts, ids, sums)
+        return replace(self, ids=ids[:count], starts=starts, amounts=sums[:count]), self.ids
 
     def counted(self, ways: Ints) -> Floats:
-        """The amounts, with a way of counting for each of an event's segments."""
-        if not ways.any():
-            return self.amounts
+        """The amounts of a merged bag, with a way of counting for each of an event's segments."""
+        if len(distinct := set(ways.tolist())) == 1 and distinct <= {kernels.OCCURRENCES, kernels.PRESENCE}:
+            return ONES if kernels.PRESENCE in distinct else self.amounts
         counted = np.empty(len(self.ids))
-        kernels.count_as(self.starts, self.leaders, self.amounts, ways, counted)
+        kernels.count_as(self.starts, self.amounts, ways, counted)
         return counted
 
-    def sum_flagged(self, flags: Flags, amounts: Floats, first_segment: int = 0) -> Floats:
-        sums = np.empty(len(self.starts) - 1 - first_segment)
-        kernels.sum_flagged(self.starts[first_segment:], self.ids, amounts, flags, sums)
+    def sum_flagged(self, flags: Flags, amounts: Floats, events: Ints, segments: int) -> Floats:
+        sums = np.empty((len(events), segments))
+        kernels.sum_flagged(self.starts, self.ids, amounts, flags, events, sums)
         return sums
 
     def cells(self, events: Labeled, amounts: Floats) -> Cells:
-        room, last = min(len(self.ids), len(self.keys) * events.width), np.full(len(self.keys), -1)
+        room, sizes, last = len(self.ids), np.zeros(len(self.keys), np.int64), np.full(len(self.keys), -1, np.int32)
         keys, classes, values = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-        by_class = events.labels.astype(np.int16).argsort(kind="stable")
-        given = self.starts, self.ids, amounts, by_class, events.labels, events.weights
-        keys = keys[: kernels.sum_cells(*given, last, keys, classes, values)]
-        sizes, order = np.bincount(keys, minlength=len(self.keys)), np.empty(len(keys), np.int64)
-        kernels.order_by_key(keys, sizes.cumsum() - sizes, order)
-        return Cells(sizes, classes.take(order).astype(np.int64), values.take(order))
+        given = self.starts, self.ids, amounts, events.by_class, events.labels, events.weights
+        count = kernels.sum_cells(*given, last, sizes, keys, classes, values)
+        cells = Cells(sizes, np.empty(count, np.int64), np.empty(count))
+        kernels.order_by_key(sizes, keys[:count], classes, values, last, cells.classes, cells.values)
+        return cells

@@ -1,139 +1,132 @@
-"""The coefficient of each column of evidence: softmax regression, learned by online Newton steps.
+"""What each tenant's calibration has learned: the loss `w @ hessian @ w / 2 - information @ w` of coefficients w.
 
 Each batch's log loss is replaced by its quadratic approximation at the best coefficients. Quadratics add, so
 replicas that learn at once never overshoot, and a column that is left out later is simply held at zero.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
-from bayesd.kernels.likelihoods import softmax
-from bayesd.model.arrays import TINY, Floats, Ints
+from bayesd.model.arrays import Flags, Floats, Ints, grown, resized
 from bayesd.model.layout import ColumnName
 
-VARIANCE = 1 / 3  # of a coefficient, before any event
-GROUP_VARIANCE = 0.05
-MAX_NEWTON_STEPS = 10
-MAX_HALVINGS = 20
-NEGLIGIBLE_CHANCE = 1e-5  # of a class, for the Hessian
-CONVERGED = 0.5  # a Newton decrement, in nats, under which the full step is safe and the last
+Solver = Callable[[Floats, Floats], Floats]  # from Hessians and information vectors to coefficients
 
 
-class Calibration(Struct):
-    """The loss `|factor @ w|² / 2 - information @ w` of coefficients w, and the share of earlier loss that it keeps.
-
-    The Hessian is stored as a factor, `factor.T @ factor`, because that has only a row or two for a single event.
-    """
+class Calibration(Struct, array_like=True):
+    """What some of a delta's tenants add to their loss, and the share of their earlier loss that they keep."""
 
     columns: list[ColumnName]
-    factor: Floats = field(name="root")
-    information: Floats = field(name="pull")
-    keep: float
+    tenants: Ints  # places among the delta's
+    keeps: Floats
+    information: Floats  # [tenant, column]
+    # [tenant, upper triangle]; or, as is smaller for a few events, factors [tenant, row, column] with F.T @ F
+    hessians: Floats
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls([], np.zeros((0, 0)), np.zeros(0), 1.0)
 
-    def then(self, later: "Calibration") -> "Calibration":
-        columns = list(dict.fromkeys(self.columns + later.columns))
-        (factor, information), (later_factor, later_information) = self.over(columns), later.over(columns)
-        stacked = _shortened(np.concatenate([factor * np.sqrt(later.keep), later_factor]))
-        return Calibration(columns, stacked, information * later.keep + later_information, self.keep * later.keep)
+class Solved(NamedTuple):
+    solver: Solver
+    coefficients: Floats
+    is_fresh: Flags
 
-    def over(self, columns: list[ColumnName]) -> tuple[Floats, Floats]:
-        """The Hessian's factor and the information vector for just these columns."""
+
+class CalibrationStore:
+    def __init__(self) -> None:
+        self.columns: list[ColumnName] = []
+        self._keeps = np.zeros(0)  # by tenant, as the others are
+        self._hessians, self._information = np.zeros((0, 0, 0)), np.zeros((0, 0))
+        self._is_learned = np.zeros(0, bool)
+        self._solved: Solved | None = None
+        self.grow(1)
+
+    @property
+    def bytes_per_tenant(self) -> int:
+        return 8 * len(self.columns) * (len(self.columns) + 2)
+
+    def held(self, tenants: Ints, columns: list[ColumnName]) -> tuple[Floats, Floats]:
+        """The Hessians and information vectors for just these columns."""
+        hessians, information = self._hessians.take(tenants, axis=0), self._information.take(tenants, axis=0)
         if columns == self.columns:
-            return self.factor, self.information
+            return hessians, information
+        position, size = {name: i for i, name in enumerate(self.columns)}, len(self.columns) + 1
+        at = np.array([position.get(name, -1) for name in columns])  # -1 reads the padding
+        return resized(hessians, len(tenants), size, size)[:, at[:, None], at], resized(
+            information, len(tenants), size
+        )[:, at]
+
+    def coefficients(self, tenants: Ints, columns: list[ColumnName], solver: Solver) -> Floats:
+        """A tenant's are solved for again only once it has changed."""
+        solved, size = self._solved, len(self._keeps)
+        if not solved or solved.solver != solver or len(solved.is_fresh) < size:
+            solved = self._solved = Solved(solver, np.zeros((size, len(columns))), np.zeros(size, bool))
+        if len(stale := tenants[~solved.is_fresh.take(tenants)]):
+            solved.coefficients[stale] = solver(*self.held(stale, columns))
+            solved.is_fresh[stale] = True
+        return solved.coefficients.take(tenants, axis=0)
+
+    def grow(self, tenants: int) -> None:
+        if tenants > (held := len(self._keeps)):
+            self._keeps, self._hessians, self._information, self._is_learned = (
+                grown(each, tenants) for each in (self._keeps, self._hessians, self._information, self._is_learned)
+            )
+            self._keeps[held:] = 1
+
+    def merge(self, calibration: Calibration, numbers: Ints) -> None:
+        """`numbers` has all the delta's tenants."""
+        tenants, keeps, size = numbers.take(calibration.tenants), calibration.keeps, len(calibration.columns)
+        given, at = calibration.hessians, self._enter(calibration.columns)
+        added = given.transpose(0, 2, 1) @ given if given.ndim == 3 else given.take(_triangle(size)[1], axis=1)
+        hessians, information = (
+            self._hessians[tenants] * keeps[:, None, None],
+            self._information[tenants] * keeps[:, None],
+        )
+        if at is None:
+            hessians += added
+            information += calibration.information
+        else:
+            hessians[:, at[:, None], at] += added
+            information[:, at] += calibration.information
+        self._hessians[tenants], self._information[tenants], self._is_learned[tenants] = hessians, information, True
+        self._keeps[tenants] *= keeps
+        if self._solved:
+            self._solved.is_fresh[tenants[tenants < len(self._solved.is_fresh)]] = False
+
+    def drop(self, tenant: int) -> None:
+        self._hessians[tenant] = self._information[tenant] = 0
+
+    def export(self, numbers: Ints) -> list[Calibration]:
+        places = self._is_learned.take(numbers).nonzero()[0]
+        tenants = numbers.take(places)
+        hessians, information = self.held(tenants, self.columns)
+        return [Calibration(self.columns, places, self._keeps[tenants], information, packed(hessians))] * bool(
+            len(places)
+        )
+
+    def _enter(self, columns: list[ColumnName]) -> Ints | None:
+        """Their places, unless they are just the store's."""
+        if columns != self.columns:
+            self.columns = list(dict.fromkeys(self.columns + columns))
+            self._hessians = resized(self._hessians, len(self._keeps), len(self.columns), len(self.columns))
+            self._information = resized(self._information, len(self._keeps), len(self.columns))
+        if columns == self.columns:
+            return None
         position = {name: i for i, name in enumerate(self.columns)}
-        at = [position.get(name, -1) for name in columns]  # -1 reads the padding
-        return np.pad(self.factor, ((0, 0), (0, 1)))[:, at], np.append(self.information, 0)[at]
+        return np.array([position[name] for name in columns], np.int64)
 
 
-@dataclass
-class Prior:
-    """What the coefficients are taken to be before any event."""
-
-    columns: list[ColumnName]
-    mean: Floats
-    precision: Floats
-    _solved: tuple[Calibration, Floats] | None = None
-
-    @classmethod
-    def of(cls, columns: dict[ColumnName, float], pairs: list[int], cells: list[int], groups: list[int]) -> Self:
-        """Each list has a column for each pair, cell or curve. Where many speak at once, each starts with less say."""
-        covariance = np.eye(len(columns)) * VARIANCE
-        covariance[groups, groups] = GROUP_VARIANCE
-        for column in set(cells):
-            covariance[column, column] = 1 / cells.count(column) ** 2
-        if count := len(pairs):  # they are taken to be worth much the same until events show otherwise
-            covariance[np.ix_(pairs, pairs)] = (1 / count + VARIANCE * np.eye(count)) / count
-        return cls(list(columns), np.array(list(columns.values())), np.linalg.inv(covariance).astype(np.float64))
-
-    def solve(self, calibration: Calibration) -> Floats:
-        solved = self._solved
-        if not solved or solved[0] is not calibration:
-            solved = self._solved = calibration, _solve(*self._posterior(calibration, 1.0))
-        return solved[1]
-
-    def step(self, held: Calibration, evidence: Floats, labels: Ints, weights: Floats, keep: float) -> Calibration:
-        """What events add, given their evidence [event, column, class] from a model that hasn't learned them."""
-        precision, information = self._posterior(held, keep)
-        events, (size, count, width) = np.arange(len(labels)), evidence.shape
-        # Measured from the true class, a column's expected value is its gradient.
-        evidence = np.subtract(evidence.transpose(0, 2, 1), evidence[events, :, labels][:, None], order="C")
-        flat = evidence.reshape(-1, count)
-
-        def assess(coefficients: Floats) -> tuple[Floats, float]:
-            chances = (flat @ coefficients).reshape(size, width)
-            softmax(chances, chances)
-            log_loss = weights @ -np.log(chances[events, labels] + TINY)
-            return chances, float(log_loss + coefficients @ (precision @ coefficients / 2 - information))
-
-        coefficients = self.solve(held) if keep else self.mean
-        chances, loss = assess(coefficients)
-        for _ in range(MAX_NEWTON_STEPS):
-            expected = (chances[:, None] @ evidence)[:, 0]
-            factor = _hessian_factor(evidence, expected, chances, weights)
-            hessian = precision + factor.T @ factor
-            gradient = weights @ expected + precision @ coefficients - information
-            step = _solve(hessian, gradient)
-            if step @ gradient < CONVERGED:
-                coefficients = coefficients - step
-                break
-            for _ in range(MAX_HALVINGS):
-                chances, new_loss = assess(coefficients - step)
-                if new_loss <= loss:
-                    break
-                step = step / 2
-            coefficients, loss = coefficients - step, new_loss
-        return Calibration(self.columns, factor, hessian @ coefficients - information, keep)
-
-    def _posterior(self, calibration: Calibration, keep: float) -> tuple[Floats, Floats]:
-        factor, information = calibration.over(self.columns)
-        return keep * (factor.T @ factor) + self.precision, keep * information + self.precision @ self.mean
+def packed(hessians: Floats) -> Floats:
+    size = hessians.shape[1]
+    return hessians.reshape(len(hessians), size * size).take(_triangle(size)[0], axis=1)
 
 
-def _solve(matrix: Floats, vector: Floats) -> Floats:
-    return np.linalg.solve(matrix, vector).astype(np.float64, copy=False)
-
-
-def _hessian_factor(evidence: Floats, expected: Floats, chances: Floats, sample_weights: Floats) -> Floats:
-    if chances.shape[1] == 2:  # the two classes' rows are parallel, so one does for both
-        rows = (evidence[:, 0] - evidence[:, 1]) * np.sqrt(chances[:, 0] * chances[:, 1] * sample_weights)[:, None]
-    else:
-        events, classes = (chances > NEGLIGIBLE_CHANCE).nonzero()
-        spread = np.sqrt(chances[events, classes] * sample_weights[events])
-        rows = (evidence[events, classes] - expected[events]) * spread[:, None]
-    return _shortened(rows)
-
-
-def _shortened(factor: Floats) -> Floats:
-    """A factor of the same Hessian with no more rows than columns."""
-    if len(factor) <= factor.shape[1]:
-        return factor
-    hessian = factor.T @ factor
-    hessian[np.diag_indices_from(hessian)] += 1e-12 * (hessian.diagonal() + 1)  # columns may repeat
-    return np.linalg.cholesky(hessian).T.astype(np.float64, copy=False)
+@cache
+def _triangle(size: int) -> tuple[Ints, Ints]:
+    """Where a square's upper triangle is, and where in that triangle each of the square's entries is."""
+    rows, columns = np.triu_indices(size)
+    places = np.empty((size, size), np.int64)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows * size + columns, places

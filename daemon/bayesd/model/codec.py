@@ -10,7 +10,7 @@ import zstandard
 from bayesd.errors import UserError
 from bayesd.model.arrays import Column
 
-FORMAT = 2
+FORMAT = 3
 FEW = 8
 LARGEST_DECODED = 16 << 30
 ARRAY_TYPES = {"<f8", "<i8", "<u4", "<u2", "|u1"}

@@ -2,7 +2,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, count
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any
 
@@ -25,13 +25,21 @@ class Coded:
         return cls(coder.distinct(), codes)
 
     @classmethod
+    def all(cls, value: Any, size: int) -> "Coded":
+        return cls([value] * bool(size), np.zeros(size, np.int64))
+
+    @classmethod
     def picked(cls, choices: list[Any], codes: Ints) -> "Coded":
         """From distinct choices, not all of which need be used."""
+        if len(choices) == 1 and len(codes):
+            return cls(choices, codes)
         if len(codes) == 1:
             return cls([choices[codes[0]]], np.zeros(1, np.int64))
         used = np.bincount(codes, minlength=len(choices)) > 0
         return (
-            cls(choices, codes) if used.all() else cls(list(compress(choices, used)), (used.cumsum() - 1).take(codes))
+            cls(choices, codes)
+            if used.all()
+            else cls([choices[at] for at in used.nonzero()[0].tolist()], (used.cumsum() - 1).take(codes))
         )
 
     def __len__(self) -> int:

@@ -1,37 +1,41 @@
-"""For each of a model's classes, the figures that show a feature's distribution."""
+"""For each class of a cohort's one tenant, the figures that show a feature's distribution."""
 
 import numpy as np
 
 from bayesd.model.arrays import TINY, Floats
+from bayesd.model.cohort import Cohort
 from bayesd.model.layout import Layout, Slot
-from bayesd.model.model import Model
 
 TERMS_DESCRIBED, VALUES_DESCRIBED = 10, 8
 CELLS_AT_ONCE = 4_000_000
 LEAST_EVENTS = 3  # that a term must have come in, if any of its class's terms have
 
 
-def describe(model: Model, layout: Layout, feature: str) -> list[dict[str, float]]:
+def describe(cohort: Cohort, layout: Layout, feature: str) -> list[dict[str, float]]:
     for number in (spec for spec in layout.numbers if spec.slot[0] == feature):
         of = " of log" if number.logarithm else ""
         return [
             {f"mean{of}": mean, f"deviation{of}": (squares / max(weight - 1, 1)) ** 0.5} if weight else {}
-            for weight, mean, squares in model.moments.pooled([number.slot], trimmed=False)[0].tolist()
+            for weight, mean, squares in cohort.model.moments.pooled(cohort.rows, [number.slot], trimmed=False)[
+                0, 0
+            ].tolist()
         ]
     for terms in (spec for spec in layout.terms if spec.feature == feature):
-        return _leading(model, terms.slots[0], TERMS_DESCRIBED, telling=True)
+        return _leading(cohort, terms.slots[0], TERMS_DESCRIBED, telling=True)
     slots = [spec.slot for spec in layout.choices if spec.slot[0] == feature]
-    tables = [_leading(model, slot, VALUES_DESCRIBED // len(slots), telling=False) for slot in slots]
+    tables = [_leading(cohort, slot, VALUES_DESCRIBED // len(slots), telling=False) for slot in slots]
     return [{name: share for part in parts for name, share in part.items()} for parts in zip(*tables)]
 
 
-def _leading(model: Model, slot: Slot, count: int, telling: bool) -> list[dict[str, float]]:
+def _leading(cohort: Cohort, slot: Slot, count: int, telling: bool) -> list[dict[str, float]]:
     """The commonest values with their shares, or the most telling terms with their log odds."""
-    keys, (totals,) = model.counts.vocabulary(slot), model.counts.totals([slot])
-    held, counts_of = model.counts.look_up(keys)
+    store = cohort.model.counts
+    keys, totals = store.vocabulary(cohort.numbers, slot), store.totals(cohort.numbers, cohort.rows, [slot])[0, 0]
     found: list[list[tuple[float, str, float]]] = [[] for _ in totals]
-    for some in np.array_split(held, len(held) * len(totals) // CELLS_AT_ONCE + 1):
-        counts, names = counts_of(some), model.counts.names(keys[some])
+    for first in range(0, len(keys.values), at_once := CELLS_AT_ONCE // cohort.width):
+        some = keys.between(first, first + at_once)
+        counts, names = np.zeros((len(some.values), cohort.width)), store.names(some)
+        store.add_counts(some, counts)
         merits, figures = _telling(counts, totals) if telling else (counts, counts / (totals + TINY))
         for label, best in enumerate((-merits).argsort(axis=0, kind="stable")[:count].T):
             found[label] += ((merits[at, label], names[at] or "?", float(figures[at, label])) for at in best)

@@ -1,5 +1,8 @@
 """The half-life: how much of an event is left, even if the half-life has been changed since it was learned."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 import numpy as np
 from msgspec import Struct
 
@@ -34,7 +37,7 @@ def remaining(half_life: Span | None, events: Ints, seconds: Floats) -> Floats:
     return 0.5 ** ((seconds if half_life.unit == "seconds" else events) / half_life.length)
 
 
-def continued(periods: list[Period], events: int, time: float, half_life: Span | None) -> list[Period]:
+def continued(periods: Sequence[Period], events: int, time: float, half_life: Span | None) -> Sequence[Period]:
     """With a new period, if the half-life differs from the last one's."""
     last = periods[-1]
     if half_life == last.half_life:
@@ -47,14 +50,15 @@ def continued(periods: list[Period], events: int, time: float, half_life: Span |
     return periods
 
 
-def remaining_since(periods: list[Period], learned_at: Ints, times: Floats, events: int, time: float) -> Floats:
-    """Of events that were the model's `learned_at`th, the share left when it has reached `events` and `time`."""
-    now = periods[-1].halvings_at(events, time)
+def remaining_since(periods: Sequence[Period], learned_at: Ints, times: Floats, events: Ints, now: Floats) -> Floats:
+    """Of events that were their model's `learned_at`th, the share left when it has reached `events` and `now`."""
+    last, shares = periods[-1], np.ones(len(times))
     places = np.maximum(np.searchsorted([period.events for period in periods], learned_at) - 1, 0)
-    shares = np.ones(len(times))
-    for place in np.unique(places).tolist():
-        end = periods[place + 1] if place + 1 < len(periods) else Period(events, time, now, None)
+    since_last = remaining(last.half_life, events - last.events, np.maximum(now - last.time, 0))
+    for place, (period, end) in enumerate(zip_longest(periods, periods[1:])):
         at = places == place
-        ages = np.maximum(end.events - learned_at[at], 0), np.maximum(end.time - times[at], 0)
-        shares[at] = remaining(periods[place].half_life, *ages) * 0.5 ** (now - end.halvings)
+        until = (end.events, end.time) if end else (events[at], now[at])
+        ages = np.maximum(until[0] - learned_at[at], 0), np.maximum(until[1] - times[at], 0)
+        later = since_last[at] * 0.5 ** (last.halvings - end.halvings) if end else 1
+        shares[at] = remaining(period.half_life, *ages) * later
     return shares

@@ -14,9 +14,13 @@ Rule = Literal["lift", "multinomial", "complement", "bernoulli"]
 PRIOR: ColumnName = ("", "prior")
 
 
+def digest(name: str) -> int:
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), "little", signed=True)
+
+
 def salt(slot: Slot) -> int:
     """What a table adds to its keys."""
-    return int.from_bytes(blake2b("\0".join(slot).encode(), digest_size=8).digest(), "little", signed=True)
+    return digest("\0".join(slot))
 
 
 class TermSpec(NamedTuple):

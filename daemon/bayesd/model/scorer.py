@@ -1,76 +1,87 @@
 """Reads a model through a config: scores events on it and summarises events for it."""
 
 from collections.abc import Mapping
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesd.errors import UserError
 from bayesd.kernels.likelihoods import softmax
 from bayesd.model import dependence, forgetting
-from bayesd.model.arrays import Floats, Ints
-from bayesd.model.bags import Labeled
-from bayesd.model.calibration import Prior
+from bayesd.model.arrays import TINY, Floats, Ints, sum_by
+from bayesd.model.bags import Bag, Labeled
 from bayesd.model.coded import Coded
+from bayesd.model.cohort import Cohort, Members
+from bayesd.model.comoments import MOST_CLASSES
 from bayesd.model.delta import Delta
 from bayesd.model.features.base import Feature, Values
 from bayesd.model.layout import Layout
 from bayesd.model.model import Model
+from bayesd.model.newton import Prior
 from bayesd.model.scorers.base import Evidence, FeatureScorer
 from bayesd.model.scorers.choices import ChoiceScorer
 from bayesd.model.scorers.curves import CurveScorer
 from bayesd.model.scorers.joint import JointScorer
 from bayesd.model.scorers.terms import TermScorer
 from bayesd.model.settings import ModelSettings
+from bayesd.model.tenants import TenantDelta
 
-Observed = list[Any]  # by scorer
+
+class Observed(NamedTuple):
+    """Events as the scorers read them, in order of their members."""
+
+    cohort: Cohort
+    members: Members
+    by_scorer: list[Any]
 
 
 class Weighing:
-    """What a model makes of its columns."""
+    """What a cohort makes of its columns. Arrays are by member."""
 
-    def __init__(self, model: Model, coefficients: Floats, owners: list[str]) -> None:
-        self.coefficients, self.owners, self.width = coefficients, owners, len(model.classes)
-        self.positions = model.live_classes()  # evidence is laid out by all the model's classes
-        names = list(model.classes)
-        self.classes = [names[position] for position in self.positions]
-        self.prior = model.class_totals[self.positions] / model.class_totals[self.positions].sum()
-        self.log_prior = np.zeros(self.width)
-        self.log_prior[self.positions] = np.log(self.prior)
+    def __init__(self, cohort: Cohort, coefficients: Floats, owners: list[str]) -> None:
+        self.coefficients, self.owners = coefficients, owners
+        self.prior = cohort.totals / np.maximum(cohort.totals.sum(axis=1, keepdims=True), TINY)
+        self.log_prior = np.log(self.prior + ~cohort.live)
+        self.has_choice = cohort.widths > 1
+        self.offsets = None if cohort.live.all() else np.where(cohort.live, 0, -1 / TINY)
 
 
 class Scores:
-    def __init__(self, weighing: Weighing, evidence: list[Evidence], size: int) -> None:
-        self.weighing, self.evidence, self.classes, self.prior = weighing, evidence, weighing.classes, weighing.prior
+    """Arrays are [event, class], with the classes of the event's member."""
+
+    def __init__(self, observed: Observed, weighing: Weighing, evidence: list[Evidence]) -> None:
+        self.cohort, self.members, self.weighing, self.evidence = observed.cohort, observed.members, weighing, evidence
+        size, coefficients = len(self.members.of), weighing.coefficients
         self.known = np.zeros(size, bool)  # by event, whether the model knows anything of it
         for each in evidence:
             self.known |= each.known
-        coefficients = weighing.coefficients
-        # [event, class], up to a constant for each event
-        self.log_odds = self.summed(np.arange(size), coefficients, np.zeros(len(coefficients), np.int64), 1)[:, 0]
-        self.by_event = np.empty(self.log_odds.shape)  # the prior where nothing is known
-        softmax(self.log_odds, self.by_event)
+        self.known &= self.members.spread(weighing.has_choice)
+        self.log_odds = self.summed(np.arange(size), coefficients, np.zeros(len(weighing.owners), np.int64), 1)[:, 0]
+        if weighing.offsets is not None:
+            self.log_odds += self.members.spread(weighing.offsets)
+        self.probabilities = np.empty(self.log_odds.shape)  # the prior where nothing is known
+        softmax(self.log_odds, self.probabilities)
         if not self.known.all():
-            self.by_event[~self.known] = self.prior
+            self.probabilities[~self.known] = weighing.prior.take(self.members.of[~self.known], axis=0)
 
-    @property
-    def probabilities(self) -> Floats:
-        """[class, event]."""
-        return self.by_event.T
+    def codes(self, positions: Ints) -> Ints:
+        """Of one class for each event, or several, as places in the cohort's labels. -1 isn't live."""
+        firsts = self.members.of * self.cohort.width
+        return self.cohort.codes.take(positions if len(self.cohort) == 1 else (positions.T + firsts).T)
 
     def columns(self, events: Ints) -> Floats:
         """[event, column, class]."""
-        count = len(self.weighing.coefficients)
-        return self.summed(events, np.ones(count), np.arange(count), count)
+        count = len(self.weighing.owners)
+        return self.summed(events, np.ones(self.weighing.coefficients.shape), np.arange(count), count)
 
     def summed(self, events: Ints, coefficients: Floats, targets: Ints, count: int) -> Floats:
-        """[event, target, class]: each column times its coefficient, added to its target."""
-        weighing = self.weighing
-        out = np.zeros((len(events), count, weighing.width))
-        out[:, targets[0]] = coefficients[0] * weighing.log_prior
+        """[event, target, class]: each column times its member's coefficient, added to its target."""
+        out = np.zeros((len(events), count, self.cohort.width))
+        out[:, targets[0]] = (coefficients[:, :1] * self.weighing.log_prior).take(self.members.of.take(events), axis=0)
         for each in self.evidence:
             each.add_to(out, events, coefficients, targets)
-        return out if len(self.classes) == weighing.width else out.take(weighing.positions, axis=2)
+        return out
 
 
 class Scorer:
@@ -86,6 +97,7 @@ class Scorer:
         groups = dependence.add_groups(layout) if together else []
         curves = [group.column + own for group in groups for own in (0, 1)]
         self.prior = Prior.of(layout.columns, [each.column for each in pairs], [each.column for each in cells], curves)
+        self._comoments = sum(3 * len(group.numbers) ** 2 for group in groups)
         self._together = bool(pairs)
         self._owners = [owner for owner, _ in layout.columns]
         self._scorers: list[FeatureScorer] = [TermScorer(spec, settings) for spec in layout.terms]
@@ -107,11 +119,17 @@ class Scorer:
                     f"`path: {feature.path or name}`) to learn it afresh."
                 )
 
-    def weighing(self, model: Model) -> Weighing:
-        solved = self.prior.solve(model.calibration) if self.settings.weighted else self.prior.mean
-        return Weighing(model, solved, self._owners)
+    def state_size(self, width: int) -> int:
+        """How many floats a member's calibration and co-moments take up while it is scored."""
+        return len(self.prior.columns) ** 2 + min(width, MOST_CLASSES) * self._comoments
 
-    def observe(self, model: Model, columns: Mapping[str, Values], size: int) -> Observed:
+    def weighing(self, cohort: Cohort) -> Weighing:
+        if self.settings.weighted:
+            return Weighing(cohort, self.prior.coefficients(cohort), self._owners)
+        return Weighing(cohort, self.prior.mean[None].repeat(len(cohort), axis=0), self._owners)
+
+    def observe(self, cohort: Cohort, members: Members, columns: Mapping[str, Values]) -> Observed:
+        size = len(members.of)
         numbers = (
             np.array([columns[spec.slot[0]] for spec in self.layout.numbers], np.float64).reshape(-1, size).T.copy()
         )
@@ -119,27 +137,32 @@ class Scorer:
             numbers[:, place] = np.log(np.where(numbers[:, place] > 0, numbers[:, place], np.nan))
         for place in self._counts:
             numbers[numbers[:, place] < 0, place] = np.nan
-        return [scorer.observe(model, columns, numbers) for scorer in self._scorers]
-
-    def score(self, model: Model, observed: Observed, size: int) -> Scores:
-        weighing = model.derived(self.weighing)
-        scorers = self._scorers if len(weighing.classes) > 1 else []
-        return Scores(weighing, [scorer.score(model, each) for scorer, each in zip(scorers, observed)], size)
-
-    def summarise(
-        self, model: Model, observed: Observed, labels: Coded, weights: Floats, times: Floats, undo: bool = False
-    ) -> Delta:
-        """The delta that teaches these events to `model`, in their order."""
-        newest, half_life, size = float(times.max()), self.settings.half_life, len(labels)
-        sample_weight = None if undo or (weights == 1).all() else float(weights.sum())
-        if half_life and not undo:
-            weights = weights * forgetting.remaining(half_life, np.arange(size)[::-1], newest - times)
-        events = Labeled(labels.codes, weights, len(labels.distinct))
-        totals = np.bincount(labels.codes, weights, events.width).astype(np.float64, copy=False)
-        delta = Delta(
-            labels.distinct, totals, 0 if undo else size, newest, half_life, undo=undo, sample_weight=sample_weight
+        return Observed(
+            cohort, members, [scorer.observe(cohort, members, columns, numbers) for scorer in self._scorers]
         )
-        delta.apart = 0 if self._together else delta.events
-        for scorer, each in zip(self._scorers, observed):
-            scorer.summarise(model, each, events, delta)
+
+    def score(self, observed: Observed) -> Scores:
+        cohort, members, by_scorer = observed
+        weighing = cohort.derived(self.weighing)
+        scorers = self._scorers if weighing.has_choice.any() else []
+        return Scores(observed, weighing, [each.score(cohort, members, own) for each, own in zip(scorers, by_scorer)])
+
+    def summarise(self, observed: Observed, labels: Coded, weights: Floats, times: Floats, undo: bool = False) -> Delta:
+        """The delta that teaches these events to their tenants, in their order."""
+        (cohort, members, by_scorer), half_life, sizes = observed, self.settings.half_life, observed.members.sizes
+        newest, classes = np.maximum.reduceat(times, members.ends - sizes), Bag.of(labels.codes, members.ends)
+        names, ends = [labels.distinct[code] for code in classes.keys.tolist()], classes.key_ends.tolist()
+        counts = (sizes * (not undo)).tolist()
+        by_tenant = [names[start:end] for start, end in zip([0, *ends], ends)]
+        apart = repeat(0) if self._together else counts
+        is_plain = undo or (weights == 1).all()
+        sample_weights = repeat(None) if is_plain else sum_by(members.of, weights, len(cohort)).tolist()
+        tenants = list(map(TenantDelta, cohort.names, by_tenant, counts, newest.tolist(), apart, sample_weights))
+        if half_life and not undo:
+            ages = members.ends.take(members.of) - 1 - np.arange(len(times)), newest.take(members.of) - times
+            weights = weights * forgetting.remaining(half_life, *ages)
+        events = Labeled(classes.ids.astype(np.int64), weights, len(names))
+        delta = Delta(tenants, events.totals(), half_life, undo=undo)
+        for scorer, own in zip(self._scorers, by_scorer):
+            scorer.summarise(cohort, own, events, delta)
         return delta

@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PlainSerializer
 
 LEAST_SMOOTHING = 1e-3
+LEAST_MEMORY, MOST_MEMORY = 10**6, 4 << 30
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -40,6 +41,12 @@ def write_span(span: Span) -> str:
     return write_duration(span.length) if span.unit == "seconds" else f"{span.length:.0f}"
 
 
+def _addressable(size: ByteSize) -> ByteSize:
+    if not LEAST_MEMORY <= size <= MOST_MEMORY:
+        raise ValueError("expected a size from 1MB to 4GiB")
+    return size
+
+
 Duration = Annotated[float, BeforeValidator(read_duration), PlainSerializer(write_duration)]
 
 
@@ -53,6 +60,8 @@ class ModelSettings(Section):
     half_life: Annotated[Span, BeforeValidator(read_span), PlainSerializer(write_span)] | None = None
     history: Duration = 7 * 86400.0
     max_classes: int = Field(default=1000, ge=2, le=10_000)
+    max_tenants: int = Field(default=100_000, ge=1, le=1_000_000)
+    max_memory: Annotated[ByteSize, AfterValidator(_addressable)] = ByteSize(MOST_MEMORY)
 
     @property
     def weighted(self) -> bool:

@@ -1,39 +1,87 @@
 """Checks a model that comes from a file, before any replica merges it. The kernels trust what they are given."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 
-from bayesd.model.arrays import Column
+from bayesd.kernels.moments import BANDS
+from bayesd.model.arrays import Column, Ints
+from bayesd.model.calibration import Calibration
 from bayesd.model.codec import Damaged
 from bayesd.model.comoments import Comoments
 from bayesd.model.counts import Counts
 from bayesd.model.delta import Delta
 from bayesd.model.forgetting import Period
-from bayesd.model.moments import BANDS, Moments
+from bayesd.model.model import MOST_CLASSES
+from bayesd.model.moments import Moments
+from bayesd.model.rows import END
+from bayesd.model.tenants import TenantDelta
 from bayesd.model.tokens import TOKENISER
 
 LARGEST_STATISTIC = 1e150
+MOST_KEYS, MOST_TABLES = 170_000_000, 60_000  # that the store can number
 
 
-def checked(delta: Delta) -> Delta:
-    width = len(delta.classes)
-    _require(len(set(delta.classes)) == width and _amounts(delta.class_totals, (width,)), "class weights")
-    _require(delta.events >= 0 and math.isfinite(delta.time) and not delta.undo, "clock")
-    _require(not delta.delays and not delta.reserve and 0 <= (delta.sample_weight or 0) < LARGEST_STATISTIC, "totals")
-    for period in [*delta.periods, Period(0, 0, 0, delta.half_life)]:
+def checked(deltas: Iterable[Delta]) -> Iterator[Delta]:
+    names: set[str] = set()
+    slots, keys = set(), 0
+    for delta in deltas:
+        _check(delta)
+        slots |= {table.slot for counts in delta.counts for table in counts.tables}
+        keys, before = keys + sum(counts.keys.size for counts in delta.counts), len(names)
+        names.update(tenant.name for tenant in delta.tenants)
+        _require(len(names) == before + len(delta.tenants) and keys < MOST_KEYS and len(slots) < MOST_TABLES, "size")
+        yield delta
+
+
+def _check(delta: Delta) -> None:
+    owners = np.arange(len(delta.tenants)).repeat([len(tenant.classes) for tenant in delta.tenants])
+    width = len(owners)
+    _require(all(map(_sound_tenant, delta.tenants)) and _amounts(delta.class_totals, (width,)), "class weights")
+    _require(not (delta.undo or delta.delays or delta.reserve) and delta.room is None, "changes")
+    for period in [Period(0, 0, 0, delta.half_life), *(each for tenant in delta.tenants for each in tenant.periods)]:
         known = math.isfinite(period.time + period.halvings)
         _require(known and (not period.half_life or period.half_life.length > 0), "half-life")
-    _require(all(_sound_counts(each, width) for each in delta.counts), "counts")
+    _require(all(_sound_counts(each, width) and _apart(each, owners, delta.tenants) for each in delta.counts), "counts")
     _require(not delta.moments or _sound_moments(delta.moments, width), "moments")
     _require(all(_sound_comoments(each, width) for each in delta.comoments), "co-moments")
-    if calibration := delta.calibration:
-        size, factor = len(set(calibration.columns)), calibration.factor
-        _require(size == len(calibration.columns) and 0 <= calibration.keep <= 1, "calibration")
-        _require(_amounts(np.abs(calibration.information), (size,), 1e30), "calibration")
-        _require(_amounts(np.abs(factor), (*factor.shape[:1], size), 1e15), "calibration")
-    return delta
+    _require(all(_sound_calibration(each, delta.tenants) for each in delta.calibrations), "calibration")
+
+
+def _sound_tenant(tenant: TenantDelta) -> bool:
+    labels = list(filter(None, tenant.classes))
+    return (
+        len(set(labels)) == len(labels)
+        and len(tenant.classes) <= MOST_CLASSES
+        and 0 <= tenant.events < 1 << 60
+        and math.isfinite(tenant.time)
+        and 0 <= (tenant.sample_weight or 0) < LARGEST_STATISTIC
+        and (tenant.events > 0 or not tenant.sample_weight)
+        and 1e-20 < tenant.scale <= 1
+    )
+
+
+def _sound_calibration(calibration: Calibration, tenants: Sized) -> bool:
+    count, size, hessians = calibration.keeps.size, len(set(calibration.columns)), calibration.hessians
+    shape = (count, *hessians.shape[1:2], size) if hessians.ndim == 3 else (count, size * (size + 1) // 2)
+    return (
+        size == len(calibration.columns)
+        and _positions(calibration.tenants, count, tenants)
+        and _amounts(calibration.keeps, (count,), 1 + 1e-9)
+        and _amounts(np.abs(calibration.information), (count, size), 1e30)
+        and _amounts(np.abs(hessians), shape, 1e15 if hessians.ndim == 3 else 1e30)
+    )
+
+
+def _apart(counts: Counts, owners: Ints, tenants: Sized) -> bool:
+    """Whether each tenant's keys have only its own classes."""
+    if not _positions(counts.ends, len(tenants), range(counts.keys.size + 1)):
+        return False
+    lengths = np.diff(counts.ends, prepend=0)
+    if lengths.min(initial=0) < 0 or lengths.sum() != counts.keys.size:
+        return False
+    return bool((np.arange(len(tenants)).repeat(lengths).repeat(counts.sizes) == owners.take(counts.classes)).all())
 
 
 def _sound_counts(counts: Counts, width: int) -> bool:
@@ -47,9 +95,9 @@ def _sound_counts(counts: Counts, width: int) -> bool:
         and _positions(counts.classes, cells, range(width))
         and _amounts(counts.values, (cells,))
         and _amounts(counts.events, (len(counts.tables), width))
-        and _positions(counts.named, len(counts.names), counts.keys)
+        and _positions(counts.named, counts.spellings.count(END), counts.keys)
+        and counts.spellings[-1:] in (b"", bytes([END]))
         and all(table.limit > 0 and table.tokeniser in (1, TOKENISER) for table in counts.tables)
-        and 1e-20 < counts.scale <= 1
     )
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesd.kernels import keys as kernels
 from bayesd.kernels.keys import CHARACTERS_READ, CODE_BITS, EMOJI, IN_WORD, MARK, SPACE, UNSPACED
-from bayesd.model.arrays import Flags, Floats, Ints
+from bayesd.model.arrays import Flags, Floats, Ids, Ints
 from bayesd.model.cleaning import clean, fold
 
 # A table is read by the tokeniser that began it. The first, of format 1, cleans nothing and skips emoji.
@@ -28,7 +28,7 @@ class Tokens(NamedTuple):
     words: Ints  # [word, key | start | end] in `joined`
     word_ends: Ints  # of each text in `words`
 
-    def spell(self, occurrences: Ints) -> list[str]:
+    def spell(self, occurrences: Ints | Ids) -> list[str]:
         """Of words and phrases."""
         segments = self.starts.searchsorted(occurrences, "right") - 1
         texts, extra_words = np.divmod(segments, (len(self.starts) - 1) // len(self.ends))

@@ -4,8 +4,23 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Self
 
+from msgspec import structs
+
+from bayesd.model import stored
 from bayesd.model.model import Model
-from bayesd.modellog.records import Claim, Commit, Cursor, Import, Input, Range, Record, Seek, Snapshot, SnapshotMark
+from bayesd.modellog.records import (
+    Claim,
+    Commit,
+    Cursor,
+    Forget,
+    Import,
+    Input,
+    Range,
+    Record,
+    Seek,
+    Snapshot,
+    SnapshotMark,
+)
 from bayesd.transport.base import Partition
 
 
@@ -18,18 +33,22 @@ class Ledger:
         self.claim: Claim | None = None
         self.snapshots: list[SnapshotMark] = []
         self.seeks = 0
+        self.erased_at = -1  # the offset of the last erasure
 
     @classmethod
     def restore(cls, snapshot: Snapshot) -> Self:
         ledger = cls()
-        ledger.model = Model([snapshot.model], snapshot.version, snapshot.generation)
+        model = ledger.model = Model(stored.unpack(snapshot.model), snapshot.version, snapshot.generation)
+        model.imported_at = snapshot.generation if snapshot.imported_at is None else snapshot.imported_at
+        model.erasures, ledger.erased_at = snapshot.erasures, snapshot.erased_at
         ledger.inputs, ledger.snapshots, ledger.claim = snapshot.inputs, snapshot.earlier, snapshot.claim
         return ledger
 
-    def freeze(self) -> Callable[[], Snapshot]:
-        model = self.model.freeze()
-        rest = self.model.version, self.model.generation, deepcopy(self.inputs), list(self.snapshots), self.claim
-        return lambda: Snapshot(model(), *rest)
+    def freeze(self, now: float) -> Callable[[], Snapshot]:
+        model, deltas = self.model, self.model.freeze()
+        rest = model.version, model.generation, deepcopy(self.inputs), list(self.snapshots), self.claim
+        erasures = model.imported_at, [each for each in model.erasures if each.until > now], self.erased_at
+        return lambda: Snapshot(stored.pack(deltas()), *rest, *erasures)
 
     def cursor(self, partition: Partition) -> Cursor:
         """A partition that was added to its topic starts at zero."""
@@ -44,6 +63,8 @@ class Ledger:
             return self._seek(record)
         if isinstance(record, Import):
             return self._import(offset, record)
+        if isinstance(record, Forget):
+            return self._forget(offset, record)
         if accepted := record.forced or not self.conflict(record):
             self.claim = record
         return accepted
@@ -77,9 +98,22 @@ class Ledger:
             cursor.closed = max(cursor.closed, read.closed)
             cursor.settled, cursor.deferred = read.settled, read.deferred
         # What a batch takes back from the model that an import has just replaced isn't in the new one.
-        replaced = commit.generation not in (None, self.model.generation)
-        if deltas := [delta for delta in commit.deltas if not (delta.undo and replaced)]:
-            self.model.advance(deltas, offset)
+        model = self.model
+        generation = model.generation if commit.generation is None else commit.generation
+        if deltas := [delta for delta in commit.deltas if not (delta.undo and generation < model.imported_at)]:
+            model.advance(deltas, offset)
+            # A batch that was under way during an erasure mustn't bring anything back.
+            for erasure in model.erasures if generation < model.generation else ():
+                if erasure.generation > generation:
+                    model.erase(erasure, {}, offset)
+                    self.erased_at = offset
+        return True
+
+    def _forget(self, offset: int, record: Forget) -> bool:
+        erasure = structs.replace(record.erasure, generation=self.model.generation + 1)
+        self.model.erase(erasure, record.related, offset)
+        self.model.erasures.append(erasure)
+        self.model.generation, self.erased_at = erasure.generation, offset
         return True
 
     def _follows_on(self, read: Range) -> bool:
@@ -87,8 +121,8 @@ class Ledger:
         return read.topic in self.inputs and read.start in (cursor.offset, cursor.before_seek)
 
     def _import(self, offset: int, record: Import) -> bool:
-        model = Model([record.model], offset, self.model.generation + 1)
-        model.delays = self.model.delays
+        model = Model(stored.unpack(record.model), offset, self.model.generation + 1)
+        model.delays, model.erasures = self.model.delays, self.model.erasures
         self.model = model
         for seek in record.seeks:
             self._seek(seek)

@@ -11,7 +11,7 @@ from bayesd.events.messages import Message
 from bayesd.model import codec
 from bayesd.modellog.chunks import RECORD, SNAPSHOT, Assembler, cut
 from bayesd.modellog.ledger import Ledger
-from bayesd.modellog.records import Commit, Record, Snapshot, SnapshotMark
+from bayesd.modellog.records import Commit, Record, Snapshot, SnapshotMark, decode_record
 from bayesd.modellog.restore import restore
 from bayesd.modellog.snapshots import SnapshotSchedule, thinned, trim_point
 from bayesd.transport.base import Client, Cluster, Partition, Reader, Topic, Writer, WriterLimits
@@ -31,7 +31,7 @@ class ModelLog:
         self.ledger = Ledger()
         self.position = 0
         self._clock, self._keep_going = clock, keep_going
-        self._awaited: set[bytes] = set()  # ids of this replica's commits that haven't come back
+        self._awaited: dict[bytes, Commit] = {}  # by id, this replica's commits that haven't come back
         self._topic_id: str | None = None
         self._covered = 0
         self._records, self._snapshots = Assembler(), Assembler(keep_bodies=False)
@@ -58,7 +58,7 @@ class ModelLog:
         """In the writer's transaction. The next `sync` waits for it."""
         record_id, chunks = cut(codec.encode(commit), self._chunk_bytes)
         writer.send(self.partition.topic, chunks, [RECORD] * len(chunks), partition=0)
-        self._awaited.add(record_id)
+        self._awaited[record_id] = commit
 
     def publish(self, *records: Record) -> None:
         """Outside any transaction. Returns once the ledger has seen them."""
@@ -86,9 +86,9 @@ class ModelLog:
     def maintain(self, history: float) -> int:
         """Starts a snapshot in the background if one is due. Returns the offset before which the log may be trimmed."""
         now, busy = self._clock.now(), self._snapshotting and self._snapshotting.is_alive()
-        if not busy and self._schedule.is_due(self.ledger.snapshots, history, now):
+        if not busy and self._schedule.is_due(self.ledger.snapshots, self.ledger.erased_at, history, now):
             self._schedule.note_attempt(self.position, now)
-            job = self.ledger.freeze(), self.position, self._records.oldest_begun(self.position)
+            job = self.ledger.freeze(now), self.position, self._records.oldest_begun(self.position)
             self._snapshotting = threading.Thread(target=self._write_snapshot, args=job, daemon=True)
             self._snapshotting.start()
         return trim_point(self.ledger.snapshots, history, now)
@@ -141,14 +141,15 @@ class ModelLog:
             try:
                 whole = self._records.add(message)
                 if whole and message.offset >= self._covered:
-                    record: Record = codec.decode(b"".join(whole.parts), Record)
+                    own = self._awaited.get(whole.header.id)
+                    record = own or decode_record(b"".join(whole.parts), whole.header.format)
                     accepted = self.ledger.apply(message.offset, record)
                     self._schedule.note_record(record, whole.size)
             except codec.Damaged as error:
                 raise UserError(f"{message.topic} is damaged at offset {message.offset}: {error}. {RECOVERY}") from None
         self.position = message.offset + 1
         if whole and whole.header.id in self._awaited:
-            self._awaited.remove(whole.header.id)
+            del self._awaited[whole.header.id]
             if not accepted:
                 raise Unavailable("another replica committed the same input first")
 

@@ -1,8 +1,15 @@
 """What the model log holds. Changing any of these means a new codec.FORMAT."""
 
+from typing import Any
+
 from msgspec import Struct
 
+from bayesd.model import codec
+from bayesd.model.arrays import Ints
 from bayesd.model.delta import Delta
+from bayesd.model.earlier_formats import EarlierDelta
+from bayesd.model.erasure import Erasure
+from bayesd.model.stored import StoredModel
 
 
 class Range(Struct, array_like=True):
@@ -44,11 +51,31 @@ class Claim(Struct, tag="claim", array_like=True):
 
 
 class Import(Struct, tag="import", array_like=True):
-    model: Delta
+    model: StoredModel
     seeks: list[Seek] = []  # where to go on, if this replaces a lost log
 
 
-Record = Commit | Seek | Claim | Import
+class Forget(Struct, tag="forget", array_like=True):
+    erasure: Erasure
+    related: dict[int, Ints]  # by the tenant's digest, the keys of the phrases and letters of its terms
+
+
+Record = Commit | Seek | Claim | Import | Forget
+
+
+class EarlierCommit(Struct, tag="commit", array_like=True):
+    """Of formats 1 and 2."""
+
+    ranges: list[Range]
+    deltas: list[EarlierDelta]
+    generation: int | None = None
+
+
+def decode_record(data: bytes, stored_format: int) -> Record:
+    record: Any = codec.decode(data, Record if stored_format > 2 else EarlierCommit | Seek | Claim | Import)
+    if isinstance(record, EarlierCommit):
+        return Commit(record.ranges, [delta.upgraded() for delta in record.deltas], record.generation)
+    return record  # type: ignore[no-any-return]
 
 
 class Cursor(Struct):
@@ -77,9 +104,12 @@ class SnapshotMark(Struct, frozen=True):
 
 
 class Snapshot(Struct):
-    model: Delta
+    model: StoredModel
     version: int
     generation: int
     inputs: dict[str, Input]
     earlier: list[SnapshotMark]
     claim: Claim | None = None
+    imported_at: int | None = None  # the generation, if erasures have come since
+    erasures: list[Erasure] = []
+    erased_at: int = -1  # the offset of the last

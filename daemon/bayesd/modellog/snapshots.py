@@ -27,13 +27,15 @@ class SnapshotSchedule:
     def note_snapshot(self) -> None:
         self._work = self._bytes = 0
 
-    def is_due(self, marks: list[SnapshotMark], history: float, now: float) -> bool:
+    def is_due(self, marks: list[SnapshotMark], erased_at: int, history: float, now: float) -> bool:
         last = marks[-1] if marks else None
         if self._attempted_offset > (last.covers if last else 0) and now - self._attempted_at < RETRY_SECONDS:
             return False  # it is on its way back through the log, or it failed
         overdue = now - (last.time if last else self._attempted_at) > history / SNAPSHOTS_IN_HISTORY
         affordable = self._bytes * LARGEST_SHARE >= (last.size if last else 1)
-        return affordable and (overdue or self._work >= WORTH_SAVING)
+        # The log can be trimmed past an erasure only once two snapshots follow it, however little has been learned.
+        holds_erased = erased_at >= 0 and sum(mark.resume > erased_at for mark in marks) < 2
+        return (overdue and holds_erased) or (affordable and (overdue or self._work >= WORTH_SAVING))
 
 
 def trim_point(marks: list[SnapshotMark], history: float, now: float) -> int:

@@ -12,9 +12,11 @@ from bayesd.engine.decoders import LINES_AT_ONCE, LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.engine.quality import Published, Tested
 from bayesd.errors import UserError
+from bayesd.events.events import Absences, Events
 from bayesd.events.files import take_lines
 from bayesd.events.messages import Message, Reject
 from bayesd.model.settings import Span
+from bayesd.model.tenants import SOLE_TENANT
 from bayesd.model.values import read_names
 from bayesd.reports.delayed import Delayed
 from bayesd.reports.scorecard import Scorecard
@@ -42,10 +44,10 @@ class Backtest:
         self.scorecard = Scorecard()
         self.delayed = Delayed(config, options.delay) if options.delay else None
         self.rejected = self.longest_lag = 0
-        self.absent: set[str] | None = None  # the configured paths that no event has had
+        self.absences = Absences()
         self._config, self._now, self._options, self._on_step = config, now, options, on_step
         self._decoder = LineDecoder(config)
-        self._groups: dict[str, str | None] = {}  # by event id
+        self._groups: dict[tuple[str, str], str | None] = {}  # by tenant and id
 
     def read(self, lines: Iterator[Message], scored: bool = True) -> None:
         count = 1
@@ -68,22 +70,22 @@ class Backtest:
     def score_frozen(self, lines: Iterator[Message]) -> None:
         """Learns nothing more. An event with no label of its own is scored by the last late one, or the default."""
         model, predictor, settings = self.run.model, self.run.engine.predictor, self._config.labels
-        waiting: dict[str, Published] = {}
-        late: dict[str, str | None] = {}
-        while some := take_lines(lines, min(LINES_AT_ONCE, predictor.largest_step(model))):
+        waiting: dict[tuple[str, str], Published] = {}
+        late: dict[tuple[str, str], str | None] = {}
+        while some := take_lines(lines, min(LINES_AT_ONCE, predictor.largest_batch(model))):
             batch = self._decode(some)
-            late |= {each.id: each.label for each in batch.labels}
-            if len(labeled := batch.events.take(batch.events.labeled.nonzero()[0])):
-                self._add(predictor.test(labeled, predictor.score(model, labeled)))
+            late |= {(each.tenant, each.id): each.label for each in batch.labels}
+            for tested in predictor.check(model, batch.events.take(batch.events.labeled.nonzero()[0])):
+                self._add(tested)
             for each in predictor.predict(model, batch.events.take((~batch.events.labeled).nonzero()[0])):
-                rows = zip(each.events.ids.tolist(), each.labels.tolist(), each.listed())
-                waiting |= {name: Published(name, "", label, listed) for name, label, listed in rows if settings}
+                rows = zip(_identities(each.events), each.labels.tolist(), each.listed())
+                waiting |= {event: Published(*event, "", label, listed) for event, label, listed in rows if settings}
             self.rejected += len(batch.rejects)
             self._on_step(len(some), batch.rejects)
         default = settings.default if settings else None
-        final = [each._replace(label=label) for each in waiting.values() if (label := late.get(each.id) or default)]
+        final = [each._replace(label=label) for event, each in waiting.items() if (label := late.get(event) or default)]
         if final:
-            self._add(Tested.from_published(final, list(model.class_weights())))
+            self._add(Tested.from_published(final, model))
 
     def figures(self) -> dict[str, Any]:
         figures: dict[str, Any] = {"rejected": self.rejected, "lag": self.longest_lag, "holdout": self._options.holdout}
@@ -100,11 +102,11 @@ class Backtest:
     def _decode(self, lines: list[Message]) -> Batch:
         batch = self._decoder.decode(lines, self._now)
         if len(events := batch.events):
-            self.absent = events.absent if self.absent is None else self.absent & events.absent
+            self.absences.see(events)
             if by := self._options.by:
                 if not self._config.labels:  # no label will come later
                     self._groups.clear()
-                self._groups.update(zip(events.ids.tolist(), read_names(events.included[by].tolist(), {}).tolist()))
+                self._groups.update(zip(_identities(events), read_names(events.included[by].tolist(), {}).tolist()))
         return batch
 
     def _record(self, lines: int, results: list[Result], scored: bool) -> None:
@@ -115,8 +117,13 @@ class Backtest:
         self._on_step(lines, rejects)
 
     def _add(self, tested: Tested) -> None:
-        self.scorecard.add(tested, list(map(self._groups.get, tested.ids)) if self._options.by else None)
+        self.scorecard.add(tested, list(map(self._groups.get, _identities(tested))) if self._options.by else None)
 
     def _step(self) -> int:
         model = self.run.model
-        return int(np.clip(max(model.events_held() * LAG_SHARE, min(model.events / 50, SHORT_LAG)), 1, LONGEST_LAG))
+        held = model.events if model.has_tenants else model.events_held([SOLE_TENANT])[0]
+        return int(np.clip(max(held * LAG_SHARE, min(model.events / 50, SHORT_LAG)), 1, LONGEST_LAG))
+
+
+def _identities(events: Events | Tested) -> Iterator[tuple[str, str]]:
+    return zip(events.tenants.tolist(), events.ids.tolist())

@@ -43,9 +43,10 @@ class Delayed:
         while self._waiting and self._waiting[0][0] <= arrived[0]:
             due = self._waiting.popleft()[1]
             self._run.feed(replace(due, labels=[each._replace(arrived=float(arrived[0])) for each in due.labels]))
-        if self.scorecard or len(self._run.model.class_weights()) > bool(self._default):
-            predictor = self._run.engine.predictor
-            self.scorecard.add(predictor.test(events, predictor.score(self._run.model, events)))
+        model = self._run.model
+        if self.scorecard or model.classes > bool(self._default) * len(model.tenants):
+            for tested in self._run.engine.predictor.check(model, events):
+                self.scorecard.add(tested)
         self._clock, self._count = float(arrived.max()), self._count + len(events)
         events = replace(events, ids=objects(list(map(str, numbers.tolist()))), arrived=arrived)
         later = self._send_unlabeled(batch, events) if self._default else Batch(batch.messages, events)
@@ -54,6 +55,6 @@ class Delayed:
     def _send_unlabeled(self, batch: Batch, events: Events) -> Batch:
         """Returns their labels."""
         self._run.feed(Batch(batch.messages, replace(events, labels=Coded.of([None] * len(events)))))
-        rows = zip(events.ids, events.labels.tolist(), events.rows.tolist())
-        labels = [LateLabel(name, label, 0.0, batch.messages[row]) for name, label, row in rows]
+        rows = zip(events.ids, events.labels.tolist(), events.rows.tolist(), events.tenants.tolist())
+        labels = [LateLabel(name, label, 0.0, batch.messages[row], tenant) for name, label, row, tenant in rows]
         return Batch(labels=[each for each in labels if each.label != self._default])

@@ -28,15 +28,16 @@ class Outcomes(NamedTuple):
     confidence: Floats
     losses: Floats
     groups: Ints
+    tenants: Ints
 
 
 class Scorecard:
     def __init__(self) -> None:
         self._classes: dict[str, int] = {}
-        self._groups = Coder()
+        self._groups, self._tenants = Coder(), Coder()
         self._parts: list[Outcomes] = []
-        self._sample: list[tuple[int, Ints, Floats]] = []  # the first event, the classes and their probabilities
-        self._events = self._kept = 0
+        self._sample: list[tuple[int, Ints, Tested]] = []  # the first event, and the places of the classes
+        self._events = self._sampled = 0
         self._stride = 1
 
     def __len__(self) -> int:
@@ -45,14 +46,16 @@ class Scorecard:
     def add(self, tested: Tested, groups: Sequence[str | None] | None = None) -> None:
         places, actual, decided = map(self._places, (tested.classes, tested.labels.distinct, tested.decided.distinct))
         if len(self._parts) % self._stride == 0:
-            self._sample.append((self._events, places, tested.probabilities))
-            self._kept += len(tested.labels) * len(self._classes)
+            self._sample.append((self._events, places, tested))
+            self._sampled += len(tested.labels)
         actual, decided = actual.take(tested.labels.codes), decided.take(tested.decided.codes)
         predicted, codes = np.append(places, -1)[tested.predicted], self._groups.code(groups) if groups else 0 * actual
-        self._parts.append(Outcomes(actual, predicted, decided, tested.confidence, tested.losses, codes))
+        tenants = self._tenants.code(tested.tenants.distinct).take(tested.tenants.codes)
+        self._parts.append(Outcomes(actual, predicted, decided, tested.confidence, tested.losses, codes, tenants))
         self._events += len(actual)
-        if self._kept > KEPT_PROBABILITIES:
-            self._sample, self._kept, self._stride = self._sample[::2], self._kept // 2, self._stride * 2
+        while self._sampled * len(self._classes) > KEPT_PROBABILITIES and len(self._sample) > 1:
+            self._sample, self._stride = self._sample[::2], self._stride * 2
+            self._sampled = sum(len(each.labels) for _, _, each in self._sample)
 
     def latest(self, events: int, positive: str | None) -> dict[str, Any]:
         return self._summaries([np.arange(self._events)[-events:]], positive)[0]
@@ -70,7 +73,9 @@ class Scorecard:
         actual, correct = outcomes.actual, outcomes.actual == outcomes.predicted
         support = np.bincount(actual, minlength=len(names))
         probabilities, rows = self._probabilities()
-        curves = {name: Thresholds(probabilities[i], actual[rows] == i) for i, name in enumerate(names)}
+        curves = {
+            name: _curve(probabilities[i], actual[rows] == i, outcomes.tenants[rows]) for i, name in enumerate(names)
+        }
         measured = {name: curve for name, curve in curves.items() if curve.roc_auc is not None}
         positive = next((name for name in decision.threshold if name in names), None)
         positive = positive or (names[int(support.argmin())] if len(names) == 2 else None)
@@ -81,7 +86,7 @@ class Scorecard:
         figures: dict[str, Any] = {
             "events": len(actual),
             "accuracy": float(correct.mean()),
-            "majority_accuracy": float(support.max() / len(actual)),
+            "majority_accuracy": _majority_accuracy(actual, outcomes.tenants),
             "log_loss": float(outcomes.losses.mean()),
             "roc_auc": _mean([curve.roc_auc for curve in measured.values()]),
             "average_precision": _mean([curves[n].average_precision for n in measured if positive in (n, None)]),
@@ -140,12 +145,26 @@ class Scorecard:
 
     def _probabilities(self) -> tuple[Floats, Ints]:
         """[class, sampled event], and which events those are."""
-        rows = np.concatenate([np.arange(first, first + part.shape[1]) for first, _, part in self._sample])
-        probabilities, start = np.zeros((len(self._classes), len(rows))), 0
-        for _, places, part in self._sample:
-            probabilities[places, start : start + part.shape[1]] = part
-            start += part.shape[1]
-        return probabilities, rows
+        rows = np.concatenate([first + np.arange(len(tested.labels)) for first, _, tested in self._sample])
+        probabilities, start = np.zeros((len(self._classes) + 1, len(rows))), 0  # the last is for positions of no class
+        for _, places, tested in self._sample:
+            events = start + np.arange(len(tested.labels))
+            probabilities[:, events] = tested.rest
+            probabilities[np.append(places, -1)[tested.codes], events[:, None]] = tested.probabilities
+            start += len(events)
+        return probabilities[:-1], rows
+
+
+def _curve(chances: Floats, is_actual: Flags, tenants: Ints) -> Thresholds:
+    """Among the events of the tenants that have the class. Telling it from other tenants' events takes no skill."""
+    own = np.isin(tenants, tenants[is_actual]) | ~is_actual.any()
+    return Thresholds(chances[own], is_actual[own])
+
+
+def _majority_accuracy(actual: Ints, tenants: Ints) -> float:
+    """Of always answering the tenant's most common class."""
+    pairs, counts = np.unique(tenants * (width := actual.max() + 1) + actual, return_counts=True)
+    return float(np.maximum.reduceat(counts, np.unique(pairs // width, return_index=True)[1]).sum() / len(actual))
 
 
 def _mean(values: list[Any]) -> float | None:

@@ -1,5 +1,6 @@
 """The backtest and the inspection, for a terminal. Users' text is never read as markup or control codes."""
 
+from itertools import islice
 from typing import Any
 
 from rich import box
@@ -132,6 +133,24 @@ def show_model(console: Console, model: dict[str, Any]) -> None:
     console.print(
         ("" if model["version"] is None else f"Version {model['version']}: ") + f"{model['method']}, {size}\n"
     )
+    if "tenants" in model:
+        console.print(table(*tenant_table(model)))
+    else:
+        _show_contents(console, model)
+    for warning in model["warnings"]:
+        console.print(Text(printable(f"Warning: {warning}")), soft_wrap=True)
+
+
+def tenant_table(model: dict[str, Any]) -> tuple[str, list[str], list[list[object]]]:
+    rows: list[list[object]] = [
+        [name, each["events"], each["classes"], f"{each['count_bytes'] / 1000:,.0f}"]
+        for name, each in islice(model["tenants"].items(), GROUPS_SHOWN)
+    ]
+    title = f"The largest of {len(model['tenants'])} tenants (`model inspect --tenant` shows one)"
+    return title, ["tenant", "events", "classes", "KB of counts"], rows
+
+
+def _show_contents(console: Console, model: dict[str, Any]) -> None:
     classes = list(model["classes"])[:CLASSES_SHOWN]
     total = len(model["classes"])
     title = "Classes" if len(classes) == total else f"Classes (the largest of {total}; --json has all)"

@@ -8,7 +8,7 @@ import numpy as np
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
 from bayesd.engine.join.records import encode_record
-from bayesd.events.encode import Predictions, encode_predictions
+from bayesd.events.encode import Predictions, encode_predictions, in_order
 from bayesd.events.messages import Headers, Messages, Reject
 from bayesd.service.session.topics import Topics
 
@@ -40,17 +40,18 @@ class Outbox:
 
     def sends(self, batch: Batch, result: Result, now: float) -> list[Send]:
         """A prediction that is too large to publish becomes one of the result's rejects."""
-        sends = [self._predictions(each, batch.messages, result.rejects) for each in result.predictions]
+        sends = [self._predictions(result.predictions, batch, result.rejects)] if result.predictions else []
         for partition, record in result.join_records:
             sends.append(Send(self._plan.join, [encode_record(record)], [None], partition=partition))
         return sends + [self._dead_letter(reject, now) for reject in result.rejects]
 
-    def _predictions(self, predictions: Predictions, messages: Messages, rejects: list[Reject]) -> Send:
-        topic, rows, ids = self._plan.predictions, predictions.events.rows, predictions.events.ids
-        events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
-        values, keys, headers = encode_predictions(predictions), events.keys(), self._headers(events)
+    def _predictions(self, parts: list[Predictions], batch: Batch, rejects: list[Reject]) -> Send:
+        topic, (rows, values) = self._plan.predictions, in_order(parts, map(encode_predictions, parts))
+        events = batch.messages if len(rows) == len(batch.messages) else batch.messages.take(rows.tolist())
+        keys, headers = events.keys(), self._headers(events)
         room = self._topics.room(topic)
         if self._topics.is_compacted(topic):  # it refuses a message with no key
+            ids = batch.events.ids.take(batch.events.rows.searchsorted(rows))
             keys = [event_id.encode() if key is None else key for key, event_id in zip(keys, ids)]
         largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
         if largest + max(map(_size, headers or [()])) > room:
@@ -61,8 +62,9 @@ class Outbox:
                     rejects.append(Reject(events[row], "too_large", cause))
                 else:
                     kept.append(row)
-            sent = np.array(kept, np.int64)
-            predictions.labels, predictions.reasons = predictions.labels[sent], predictions.reasons[sent]
+            for part in parts:
+                sent = np.isin(part.events.rows, rows[kept]).nonzero()[0]
+                part.labels, part.reasons = part.labels[sent], part.reasons[sent]
             values, keys = [values[row] for row in kept], [keys[row] for row in kept]
             headers = headers and [headers[row] for row in kept]
         return Send(topic, values, keys, headers)

@@ -5,7 +5,6 @@ import time
 from operator import itemgetter
 
 from bayesd.clock import Clock, Every
-from bayesd.engine.calibrator import Run
 from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
 from bayesd.engine.join.store import Progress
@@ -58,7 +57,7 @@ class Replica:
         self._reached: dict[Partition, int] = {}
         self._last_assigned = clock.monotonic()
         self._seeks = 0
-        self._run = Run()
+        self._runs: dict[str, tuple[str, int]] = {}
         self._learning = False  # the last commit taught something, and hasn't been read back
 
     def step(self) -> None:
@@ -80,7 +79,7 @@ class Replica:
 
     def _poll(self) -> Polled:
         model = self._log.ledger.model
-        limit = min(self._pacer.events(model.events if self._learning else None), self._predictor.largest_step(model))
+        limit = min(self._pacer.events(model.events if self._learning else None), self._predictor.largest_batch(model))
         seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
         return self._intake.next(seconds, limit, self._pacer.bytes, may_linger=not self._joining.is_busy)
 
@@ -91,7 +90,7 @@ class Replica:
             self._session.refresh_topics_if_stale()  # or these could be a recreated topic's, from the old cursor
         self._joining.advance(reached)
         batch = self._intake.decoded(polled)
-        result = self._engine.process(model, batch, self._run, self._joining.join, self._pacer.bytes)
+        result = self._engine.process(model, batch, self._runs, self._joining.join, self._pacer.bytes)
         if not (ranges := self._ranges(polled.messages, reached)):
             if self._housekeeping.caught_up and self._joining.knows_the_time:
                 self._status.note_progress()
@@ -103,7 +102,8 @@ class Replica:
             self._pacer.note_abort()
             self._status.note_failed_commit(str(error))
             raise
-        self._reached, self._run, self._learning = reached, result.run, bool(result.deltas)
+        self._reached, self._learning = reached, bool(result.deltas)
+        self._runs |= result.runs
         now, cpu_seconds = self._clock.monotonic(), time.thread_time() - cpu_before
         self._pacer.note_commit(len(polled.messages), polled.size, self._joining.is_busy, cpu_seconds, now - began)
         self._status.note_progress()

@@ -5,14 +5,16 @@ corrected if one still comes. So all classes are learned at the same pace. Quali
 event has settled: until nearly all labels of its age have come.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from msgspec import structs
 
 from bayesd.config.schema import Labels
+from bayesd.engine.admission import Admission
 from bayesd.engine.batch import Result
-from bayesd.engine.classes import ClassLimit
 from bayesd.engine.join.join import Join, Watermarks
 from bayesd.engine.join.records import (
     LANES,
@@ -22,37 +24,44 @@ from bayesd.engine.join.records import (
     LabelState,
     Pending,
     bundle_notes,
+    own_id,
     pack,
     unpack_label,
     unpack_pending,
 )
 from bayesd.engine.join.store import IDS_AT_ONCE, PLACES, Bundle, JoinStore, StoredEvent
 from bayesd.engine.quality import Published, Tested
+from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import Reject
 from bayesd.model.arrays import Floats
 from bayesd.model.delays import Delays
-from bayesd.model.delta import Example
+from bayesd.model.erasure import Erasures
 from bayesd.model.model import Model
+from bayesd.model.tenants import Example
 
 LABEL_OUTCOMES = ("matched", "repeated", "corrected", "withdrawn", "unmatched")
 EVENT_OUTCOMES = ("reused_id", "expired", "defaulted", "evicted")
 ENTRY_BYTES = 400  # what handling an entry costs beside its own size, such as a dead letter's headers
 SETTLED_SHARE = 0.98  # of labels
 SETTLING_MARGIN = 1.25  # in case they come a little later than they did
+TENANTS_SAMPLED = 200
+NEVER_LEARNED = -1  # as a generation
 LANE_LEVELS = (np.arange(LANES) + 0.5) / LANES
 
 
 class Matcher:
     def __init__(
-        self, settings: Labels, model: Model, events_learned: int, limit: ClassLimit, budget: float, result: Result
+        self, settings: Labels, model: Model, events: Events, admission: Admission, budget: float, result: Result
     ) -> None:
+        """The batch's own `events` are learned before what is matched here."""
+        self.erasures = Erasures(model.erasures)
         self.to_learn: list[Example] = []
         self.to_undo: list[Example] = []
         self.settled: list[Example] = []
         self.calibrates_at_once = not settings.default
-        self._settings, self._model, self._limit, self._result = settings, model, limit, result
-        self._events_learned = events_learned
+        self._settings, self._model, self._admission, self._result = settings, model, admission, result
+        self._learned = Counter(events.tenants[events.labeled.nonzero()[0]].tolist())  # in this batch, by tenant
         self._budget = budget
         self._notes: list[LabelState] = []
         self._to_measure: list[Published] = []
@@ -78,7 +87,7 @@ class Matcher:
             self._notes = []
         join.has_more = self._budget <= 0
         if self._to_measure:
-            self._result.tested.append(Tested.from_published(self._to_measure, list(self._model.class_weights())))
+            self._result.tested.append(Tested.from_published(self._to_measure, self._model))
 
     def delays(self) -> Delays | None:
         if not self._settings.default or not (self._delays or self._attached):
@@ -92,8 +101,9 @@ class Matcher:
         if not default or not delays:
             return np.full(LANES, np.inf), np.inf
         # Some of those counted will turn out not to be the default, so each lane waits that much longer.
-        held = self._model.class_weights()
-        others = 1 - held[default] / sum(held.values()) if default in held else 0.0
+        weights = list(map(self._model.class_weights, islice(self._model.tenants, TENANTS_SAMPLED)))
+        defaults = sum(each.get(default, 0) for each in weights)
+        others = 1 - defaults / sum(sum(each.values()) for each in weights) if defaults else 0.0
         levels = LANE_LEVELS / (1 - min(others, 0.5) * (1 - LANE_LEVELS))
         ages = delays.quantiles(np.append(np.minimum(levels, SETTLED_SHARE), SETTLED_SHARE))
         return ages[:-1], ages[-1] * SETTLING_MARGIN
@@ -160,17 +170,21 @@ class Matcher:
         self._note(store, list(states.values()))
 
     def _match(self, event: StoredEvent, state: LabelState, late: LateLabel) -> LabelState:
-        if late.label and not self._limit.has_room(late.label):
-            self._result.rejects.append(self._limit.refusal(late.message))
+        if (
+            late.label
+            and not self._is_erased(event, late.tenant)
+            and not self._admission.has_room(late.tenant, late.label)
+        ):
+            self._result.rejects.append(self._admission.refusal(late.message, late.tenant))
             return state
         given = None if state.assumed else state.label
         first = not state.late and not given
         self._result.join_outcomes["matched" if first and late.label else _change(given, late.label)] += 1
         label, pending = late.label or self._settings.default, self._open(event)
         if first and late.label:
-            self._first_label(event.id, late.label, pending, late.arrived)
+            self._first_label(event, late.label, pending, late.arrived)
         if label != state.label:
-            self._undo(state, pending)
+            self._undo(event, state, pending)
             state = self._learn(event, label, pending)
         return state._replace(late=True, assumed=bool(label) and not late.label)
 
@@ -178,7 +192,9 @@ class Matcher:
         """The newer event's features stand. The label stays, unless the event brings one that may replace it."""
         self._result.join_outcomes["reused_id"] += 1
         state, before, sent = state or _own_state(old), self._open(old), self._open(new)
-        self._undo(state, before)
+        self._undo(old, state, before)
+        if self._is_erased(old, before.tenant):
+            return _own_state(new)
         pending = sent
         if sent.unchanged or (sent.published is None and before.published is not None):
             features = sent.features | {name: before.features.get(name) for name in sent.unchanged}
@@ -190,7 +206,7 @@ class Matcher:
         if own and not sent.unchanged:
             state = _own_state(new)
         else:
-            self._undo(_own_state(new), sent)
+            self._undo(new, _own_state(new), sent)
             learned = self._learn(new, new.label if own else state.label, pending)
             state = learned._replace(late=state.late, assumed=state.assumed and not own)
         return state if pending is sent else state._replace(pending=pack(pending))
@@ -218,6 +234,8 @@ class Matcher:
                     break
                 self._budget -= sum(bundle.bytes for bundle in due)
                 self._close(store, due[-1].offset + 1, on_time)
+        if not store.extent.entries and store.progress.closed < store.extent.cursor:  # only notes are left
+            store.close_before(store.extent.cursor)
 
     def _oldest(self, store: JoinStore, start: int, cutoff: float, excess: int) -> list[Bundle]:
         """Those that arrived before `cutoff` or hold `excess` entries: as many as the budget allows, or else one."""
@@ -239,9 +257,9 @@ class Matcher:
             if assume and not state.label:
                 states.append(state := self._assume(event, pending)._replace(late=state.late))
             if state.label:
-                self._measure(event.id, state.label, pending)
-                if state.generation == self._model.generation:
-                    self.settled.append(_example(state.label, pending, state.events))
+                self._measure(event, state.label, pending)
+                if self._is_held(state, pending.tenant):
+                    self.settled.append(_example(event, state.label, pending, state.events))
         self._note(store, states)
         store.settle_before(end)
 
@@ -267,37 +285,48 @@ class Matcher:
         self._budget -= len(event.pending) + ENTRY_BYTES
         return unpack_pending(event.pending)
 
-    def _first_label(self, event_id: str, label: str, pending: Pending, arrived: float) -> None:
+    def _first_label(self, event: StoredEvent, label: str, pending: Pending, arrived: float) -> None:
         self._result.label_delays.append(max(arrived - pending.arrived, 0))
         if not self._settings.default:
-            self._measure(event_id, label, pending)
+            self._measure(event, label, pending)
         elif label != self._settings.default:
             self._delays.append((pending.arrived, arrived))
 
-    def _measure(self, event_id: str, label: str, pending: Pending) -> None:
-        if pending.published is not None:
-            self._to_measure.append(Published(event_id, label, pending.decided(), pending.published))
+    def _measure(self, event: StoredEvent, label: str, pending: Pending) -> None:
+        if pending.published is not None and not self._is_erased(event, pending.tenant):
+            event_id = own_id(pending.tenant, event.id)
+            self._to_measure.append(Published(pending.tenant, event_id, label, pending.decided(), pending.published))
 
     def _assume(self, event: StoredEvent, pending: Pending) -> LabelState:
         return self._learn(event, self._settings.default, pending)._replace(assumed=True)
 
     def _learn(self, event: StoredEvent, label: str | None, pending: Pending) -> LabelState:
-        if label:
-            self._events_learned += 1
-            self.to_learn.append(_example(label, pending, self._events_learned))
-        return LabelState(event.id, event.place, label, False, self._model.generation, self._events_learned, None)
+        tenant, generation, number = pending.tenant, NEVER_LEARNED, 0
+        if label and not self._is_erased(event, tenant) and self._admission.has_room(tenant, label):
+            self._learned[tenant] += 1
+            generation, number = self._model.generation, self._model.tenant(tenant).events + self._learned[tenant]
+            self.to_learn.append(_example(event, label, pending, number))
+        return LabelState(event.id, event.place, label, False, generation, number, None)
 
-    def _undo(self, state: LabelState, pending: Pending) -> None:
-        if state.label and state.generation == self._model.generation:  # else an import has replaced it
-            self.to_undo.append(_example(state.label, pending, state.events))
+    def _undo(self, event: StoredEvent, state: LabelState, pending: Pending) -> None:
+        if state.label and self._is_held(state, pending.tenant):
+            self.to_undo.append(_example(event, state.label, pending, state.events))
+
+    def _is_held(self, state: LabelState, tenant: str) -> bool:
+        """Whether what a label taught is still in the model, and neither replaced by an import nor forgotten."""
+        is_replaced = state.generation < self._model.imported_at
+        return not is_replaced and not self.erasures.of_class(tenant, state.label or "", state.generation)
+
+    def _is_erased(self, event: StoredEvent, tenant: str) -> bool:
+        return self.erasures.of_tenant(tenant, event.generation)
 
     def _note(self, store: JoinStore, states: list[LabelState]) -> None:
         store.put_labels(states)
         self._notes += states
 
 
-def _example(label: str, pending: Pending, learned_at: int) -> Example:
-    return Example(label, pending.features, pending.weight, pending.time, learned_at)
+def _example(event: StoredEvent, label: str, pending: Pending, learned_at: int) -> Example:
+    return Example(label, pending.features, pending.weight, pending.time, learned_at, pending.tenant, event.generation)
 
 
 def _own_state(event: StoredEvent) -> LabelState:

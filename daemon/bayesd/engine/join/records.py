@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,11 +13,13 @@ from msgspec import Struct
 
 from bayesd.config.schema import UNUSABLE_IN_PATH
 from bayesd.errors import UserError
-from bayesd.events.encode import Predictions
+from bayesd.events.encode import Predictions, in_order
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import Message
 from bayesd.model import codec
+from bayesd.model.arrays import Ints, objects
+from bayesd.model.tenants import SOLE_TENANT
 
 BUNDLE_ENTRIES = 4096
 BUNDLE_BYTES = 500_000
@@ -26,7 +28,7 @@ LANES = 1 << LANE_BITS
 
 
 class Stamp(NamedTuple):
-    """Which model learned a label, and how many events it had by then."""
+    """Which model learned a label. In format 1, how many events it had by then stands for each event's own number."""
 
     generation: int
     events: int
@@ -42,6 +44,7 @@ class Pending(Struct, array_like=True, omit_defaults=True, gc=False):
     published: dict[str, float] | None  # None if it came with a label
     label: str | None = ""  # that was published; format 1 doesn't say
     unchanged: Sequence[str] = ()  # features that a change event left out
+    tenant: str = SOLE_TENANT
 
     def decided(self) -> str | None:
         return next(iter(self.published or ()), None) if self.label == "" else self.label
@@ -103,6 +106,15 @@ unpack_label = msgspec.msgpack.Decoder(LateLabel).decode
 unpack_labels = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
+def join_id(tenant: str, event_id: str) -> str:
+    """Ids need only be unique within a tenant."""
+    return f"{len(tenant)}:{tenant}:{event_id}" if tenant else event_id
+
+
+def own_id(tenant: str, joined: str) -> str:
+    return joined.removeprefix(join_id(tenant, ""))
+
+
 def lane(event_id: str) -> int:
     """Which quantile of the label delays an event waits for, before it is counted as the default."""
     return zlib.crc32(event_id.encode()) * 0x9E3779B1 >> 32 - LANE_BITS & LANES - 1
@@ -137,27 +149,29 @@ def read_entry(message: Message) -> JoinEntry:
 
 
 def bundle_events(
-    events: Events, predictions: list[Predictions], stamp: Stamp, partitions: int
+    events: Events, predictions: list[Predictions], generation: int, learned_at: Ints, partitions: int
 ) -> Iterator[tuple[int, EventBundle]]:
-    """`stamp` is of the model before these events."""
     if not len(events):
         return
     published, decided = np.empty((2, len(events)), object)
-    published[~events.labeled] = np.fromiter(chain.from_iterable(map(Predictions.listed, predictions)), object)
-    decided[~events.labeled] = np.fromiter(chain.from_iterable(each.labels.tolist() for each in predictions), object)
+    published[~events.labeled] = objects(in_order(predictions, map(Predictions.listed, predictions))[1])
+    decided[~events.labeled] = objects(in_order(predictions, (each.labels.tolist() for each in predictions))[1])
     features = map(_feature_map(tuple(events.features)), *(column.tolist() for column in events.features.values()))
     unchanged = map(events.unchanged.get, events.rows.tolist(), repeat(()))
     numbers = events.times.tolist(), events.weights.tolist(), events.arrived.tolist()
-    rows = map(Pending, *numbers, features, published.tolist(), decided.tolist(), unchanged)
-    pending, learned_at = np.fromiter(map(pack, rows), object), stamp.events + events.labeled.cumsum()
-    for partition, at in _split(events.ids.tolist(), map(len, pending), partitions):
-        columns = (each[at].tolist() for each in (events.ids, events.labels, pending, events.arrived, learned_at))
+    tenants, stamp = events.tenants.tolist(), Stamp(generation, 0)
+    rows = map(Pending, *numbers, features, published.tolist(), decided.tolist(), unchanged, tenants)
+    pending = np.fromiter(map(pack, rows), object)
+    ids = objects(list(map(join_id, tenants, events.ids))) if tenants[0] else events.ids
+    for partition, at in _split(ids.tolist(), map(len, pending), partitions):
+        columns = (each[at].tolist() for each in (ids, events.labels, pending, events.arrived, learned_at))
         yield partition, EventBundle(float(events.arrived[at].max()), stamp, *columns)
 
 
 def bundle_labels(labels: list[LateLabel], partitions: int) -> Iterator[tuple[int, LabelBundle]]:
     if not labels:
         return
+    labels = [label._replace(id=join_id(label.tenant, label.id)) if label.tenant else label for label in labels]
     packed = list(map(pack, labels))
     for partition, at in _split([label.id for label in labels], map(len, packed), partitions):
         yield partition, LabelBundle(max(labels[i].arrived for i in at), [packed[i] for i in at])

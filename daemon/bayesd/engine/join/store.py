@@ -24,6 +24,7 @@ IDS_AT_ONCE, ROWS_AT_ONCE = 900, 120  # older SQLite takes 999 parameters
 SCHEMA = """
 PRAGMA journal_mode = MEMORY;
 PRAGMA synchronous = OFF;
+PRAGMA secure_delete = ON;
 CREATE TABLE events (id TEXT UNIQUE, place INTEGER PRIMARY KEY, label TEXT, generation, events, pending);
 CREATE TABLE labels (id TEXT PRIMARY KEY, place, label TEXT, late, generation, events, waiting, assumed) WITHOUT ROWID;
 CREATE INDEX labels_by_place ON labels (place);

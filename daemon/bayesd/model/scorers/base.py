@@ -1,17 +1,19 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bayesd.kernels import likelihoods
 from bayesd.model.arrays import Flags, Floats, Ids, Ints
-from bayesd.model.bags import Labeled
+from bayesd.model.bags import Bag, Labeled
+from bayesd.model.cohort import Cohort, Members
 from bayesd.model.delta import Delta
 from bayesd.model.features.base import Values
 from bayesd.model.layout import Rule
-from bayesd.model.model import Model
+from bayesd.model.rows import Keys
 
-MOST_COUNTS = 1 << 25  # keys times classes, in one look-up
+MOST_COUNTS = 1 << 23  # keys times classes, that are looked up at once
+NO_PARENTS = np.zeros((0, 2), np.int32)
 RULES: dict[Rule, int] = {
     "lift": likelihoods.LIFT,
     "multinomial": likelihoods.LAPLACE,
@@ -32,7 +34,7 @@ class Credits(NamedTuple):
 
 
 class Evidence:
-    """Log-likelihoods by class, up to a constant for each event. It no longer reads the model."""
+    """Log-likelihoods by class, up to a constant for each event. Coefficients are [member, column]."""
 
     known: Flags | bool = False  # by event, whether the model knows anything of its values
 
@@ -40,8 +42,8 @@ class Evidence:
         """Adds each of its columns, times its coefficient, to `out[event, the column's target, class]`."""
         raise NotImplementedError
 
-    def unknown_shares(self, first: int) -> dict[str, Floats]:
-        """By feature, for the events from `first` on; NaN where it is missing."""
+    def unknown_shares(self, events: Ints) -> dict[str, Floats]:
+        """By feature; NaN where it is missing. Only this may be called once the model has changed."""
         return {}
 
     def credits(self, coefficients: Floats, winners: Ints, rivals: Ints) -> Credits | None:
@@ -49,46 +51,54 @@ class Evidence:
 
 
 class FeatureScorer(Protocol):
-    def observe(self, model: Model, columns: Mapping[str, Values], numbers: Floats) -> Any:
+    def observe(self, cohort: Cohort, members: Members, columns: Mapping[str, Values], numbers: Floats) -> Any:
         """`numbers` is [event, number]."""
 
-    def score(self, model: Model, observed: Any) -> Evidence: ...
+    def score(self, cohort: Cohort, members: Members, observed: Any) -> Evidence: ...
 
-    def summarise(self, model: Model, observed: Any, events: Labeled, delta: Delta) -> None:
+    def summarise(self, cohort: Cohort, observed: Any, events: Labeled, delta: Delta) -> None:
         """Adds its statistics to the delta."""
 
 
 class Tables(NamedTuple):
-    """What the ratios of some tables' keys are worked out from."""
+    """What the ratios of some tables' keys are worked out from. All but the rules are [member, table]."""
 
     rules: Ints
     pseudo_counts: Floats
-    totals: Floats
+    totals: Floats  # by class too
+    overalls: Floats
     vocabularies: Floats
 
 
-class KeyLogs(NamedTuple):
-    rows: Ids  # for each of a bag's keys; row 0 is zeros, for those that the model hasn't seen
-    logs: Floats  # [row, class]
-    tables: Ints  # by row
-    seen: Flags  # by key
+class KeyLogs:
+    """Works out each distinct key's logs once, unless they are too many to hold. `places` has each key's table."""
 
-    def weighed(self, plain: Floats, decisive: Floats) -> Floats:
-        weighed = np.empty(self.logs.shape)
-        likelihoods.weigh(self.logs, self.tables, plain, decisive, weighed)
-        return weighed
+    def __init__(self, cohort: Cohort, bag: Bag, places: Ints, tables: Tables, parents: Ids = NO_PARENTS) -> None:
+        self._cohort, self._places, self._tables, self._parents = cohort, places, tables, parents
+        self._keys, self._logs = Keys(cohort.numbers, bag.key_ends, bag.keys), None
+        self._at_once = max(len(parents), MOST_COUNTS // cohort.width)
+        self.seen = self._worked_out = np.empty(len(places), bool)  # by key
+        self.rows = bag.ids  # each entry's in the logs, or -1
+        if len(places) > self._at_once:  # so those that the model lacks are left out
+            self.seen = cohort.model.counts.holds(self._keys)
+            self._keys, self._places = self._keys.chosen(self.seen.nonzero()[0]), places[self.seen]
+            self.rows = (self.seen.cumsum(dtype=np.int32) * self.seen - 1).take(bag.ids)
+        if len(self._places) <= self._at_once:
+            self._logs = self._work_out(self._keys, slice(None))
 
+    def weighed(self, plain: Floats, decisive: Floats) -> Iterator[tuple[int, Floats]]:
+        """Runs of rows, each as its first row and [row, class]. The factors are [member, table]."""
+        for first in range(0, len(self._places), self._at_once):
+            run, keys, logs = slice(first, first + self._at_once), self._keys, self._logs
+            if logs is None:
+                logs = self._work_out(keys := keys.between(run.start, run.stop), run)
+            weighed = np.empty(logs.shape)
+            likelihoods.weigh(keys.ends, self._places[run], logs, self._cohort.widths, plain, decisive, weighed)
+            yield first, weighed
 
-def key_logs(model: Model, keys: Ints, places: Ints, tables: Tables, parents: Ints | None = None) -> KeyLogs:
-    """Works out each distinct key's logs once. `parents` lists earlier keys for each, up to a -1."""
-    held, counts_of = model.counts.look_up(keys)
-    held = np.concatenate(([0], held[: MOST_COUNTS // len(model.classes)])) if len(keys) else held
-    counts = counts_of(held) if len(keys) else np.zeros((1, len(model.classes)))
-    counts[0] = 0
-    rows = np.zeros(len(keys) + 1, np.int32)
-    rows[held[1:]] = np.arange(1, len(held))
-    seen = (counts @ np.ones(counts.shape[1]) > 0).take(rows[:-1])
-    of_rows = places.take(held) if len(keys) else np.zeros(1, np.int64)
-    parent_rows = np.zeros((len(counts), 0), np.int64) if parents is None else rows.take(parents[held]).astype(np.int64)
-    likelihoods.to_ratios(of_rows, parent_rows, *tables, counts, np.empty(counts.shape[1]))
-    return KeyLogs(rows, np.log(counts, out=counts), of_rows, seen)
+    def _work_out(self, keys: Keys, run: slice) -> Floats:
+        counts, places = np.zeros((len(keys.values), self._cohort.width)), self._places[run]
+        self._cohort.model.counts.add_counts(keys, counts)
+        usual = np.empty(self._cohort.width)
+        likelihoods.to_ratios(keys.ends, places, self._parents, *self._tables, counts, self._worked_out[run], usual)
+        return np.log(counts, out=counts)

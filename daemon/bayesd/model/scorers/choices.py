@@ -8,16 +8,18 @@ import numpy as np
 
 from bayesd.kernels import bags as bag_kernels
 from bayesd.kernels import keys as key_kernels
-from bayesd.model.arrays import Floats, Ints
-from bayesd.model.bags import ONES, Bag, Labeled
+from bayesd.kernels import likelihoods
+from bayesd.model.arrays import Floats, Ids, Ints
+from bayesd.model.bags import ONES, Bag, Cells, Labeled
 from bayesd.model.coded import Coded
+from bayesd.model.cohort import Cohort, Members
 from bayesd.model.counts import LONGEST_NAME, Counts, Table
 from bayesd.model.delta import Delta
 from bayesd.model.dependence import COMBINATION_LIMIT, COMBINATION_PSEUDO_COUNT, COMBINATIONS, Combination
 from bayesd.model.features.base import Values
 from bayesd.model.layout import ChoiceSpec, Layout, salt
-from bayesd.model.model import Model
-from bayesd.model.scorers.base import RULES, Evidence, KeyLogs, Tables, key_logs
+from bayesd.model.rows import Keys, spelled
+from bayesd.model.scorers.base import RULES, Evidence, KeyLogs, Tables
 from bayesd.model.settings import ModelSettings
 from bayesd.model.tokens import hash_names
 
@@ -29,6 +31,7 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 class Choices:
     bag: Bag  # of [event, single or combination], with key 0 where a value is missing
     places: Ints  # each key's single or combination
+    parents: Ids
     names: list[Coded]
 
 
@@ -55,77 +58,75 @@ class ChoiceScorer:
         rule, pseudo_count = settings.rule(COMBINATION_PSEUDO_COUNT)
         self._rules = np.array([RULES[spec.rule] for spec in specs] + [RULES[rule]] * len(combinations))
         self._pseudo_counts = np.array([spec.pseudo_count for spec in specs] + [pseudo_count] * len(combinations))
+        self._named_places = np.array(list(self.named), np.int64)
         self._is_named = np.isin(np.arange(len(self.columns)), list(self.named))
 
-    def observe(self, model: Model, columns: Mapping[str, Values], numbers: Floats) -> Choices:
+    def observe(self, cohort: Cohort, members: Members, columns: Mapping[str, Values], numbers: Floats) -> Choices:
         keys = np.empty((len(numbers), len(self.columns)), np.int64)
         names = [_names(spec, columns[spec.slot[0]]) for spec in self.named.values()]
         if names:
             sizes = np.array([len(each.distinct) for each in names])
             hashes = hash_names([name or "" for name in chain.from_iterable(each.distinct for each in names)])
             hashes += self._salts.repeat(sizes) * (hashes != 0)
-            keys[:, list(self.named)] = hashes.take(
+            keys[:, self._named_places] = hashes.take(
                 np.array([each.codes for each in names]).T + (sizes.cumsum() - sizes)
             )
         key_kernels.bucket_keys(numbers, numbers.view(np.int64), self._buckets, keys)
         key_kernels.cell_keys(
             self._members, self._ends, len(self.columns) - len(self._ends), numbers.view(np.int64), keys
         )
-        bag = Bag.of(keys.reshape(-1), np.arange(0, keys.size + 1, keys.shape[1]))
-        return Choices(bag, bag.firsts % keys.shape[1], names)
+        bag = Bag.of(keys.reshape(-1), members.ends * keys.shape[1], np.arange(0, keys.size + 1, keys.shape[1]))
+        places, parents = np.empty(len(bag.keys), np.int64), np.empty((len(bag.keys), 2), np.int32)
+        likelihoods.find_parents(bag.ids, bag.firsts, self._parents, places, parents)
+        return Choices(bag, places, parents, names)
 
-    def score(self, model: Model, observed: Choices) -> Evidence:
-        bag, parents = observed.bag, self._parents[observed.places]
-        parents = np.where(parents < 0, -1, bag.ids.take((bag.firsts - observed.places)[:, None] + parents))
-        return ChoiceEvidence(
-            self, observed, key_logs(model, bag.keys, observed.places, model.derived(self._totals), parents)
-        )
+    def score(self, cohort: Cohort, members: Members, observed: Choices) -> Evidence:
+        logs = KeyLogs(cohort, observed.bag, observed.places, cohort.derived(self._totals), observed.parents)
+        return ChoiceEvidence(self, observed.bag, logs, self._named_places)
 
-    def summarise(self, model: Model, observed: Choices, events: Labeled, delta: Delta) -> None:
-        bag, real = observed.bag, observed.bag.keys != 0
-        cells = bag.cells(events, ONES)
-        keys, places, firsts, of_real = (
-            bag.keys[real],
-            observed.places[real],
-            bag.firsts[real],
-            real.repeat(cells.sizes),
-        )
-        used = np.bincount(self._table_of.take(places), minlength=len(self._tables)) > 0
+    def summarise(self, cohort: Cohort, observed: Choices, events: Labeled, delta: Delta) -> None:
+        bag, places, firsts = observed.bag, observed.places, observed.bag.firsts
+        keys, cells = Keys(cohort.numbers, bag.key_ends, bag.keys), bag.cells(events, ONES)
+        if not bag.keys.all():
+            real, of_real = bag.keys.nonzero()[0], (bag.keys != 0).repeat(cells.sizes)
+            keys, places, firsts = keys.chosen(real), places.take(real), firsts.take(real)
+            cells = Cells(cells.sizes.take(real), cells.classes[of_real], cells.values[of_real])
         named = self._is_named.take(places).nonzero()[0]
-        named = named[~model.counts.has_name(keys.take(named))] if not delta.undo else named[:0]
+        named = named[~cohort.model.counts.has_name(keys.chosen(named))] if not delta.undo else named[:0]
         columns = dict(zip(self.named, observed.names))
         spots = (divmod(first, len(self.columns)) for first in firsts.take(named).tolist())
         names = [columns[place].distinct[columns[place].codes[event]][:LONGEST_NAME] for event, place in spots]
-        if len(keys):
-            tables, of_keys = list(compress(self._tables, used)), (used.cumsum() - 1).take(self._table_of.take(places))
-            kept = cells.sizes[real], cells.classes[of_real], cells.values[of_real]
+        if len(places):
+            used = np.bincount(self._table_of, np.bincount(places, minlength=len(self.columns))) > 0
+            tables, of_keys = list(compress(self._tables, used)), (used.cumsum() - 1).take(self._table_of).take(places)
+            no_events = np.zeros((len(tables), events.width))
             delta.counts.append(
-                Counts(tables, np.zeros((len(tables), events.width)), keys, of_keys, *kept, named, names)
+                Counts(tables, no_events, keys.ends, keys.values, of_keys, *cells, named, spelled(names))
             )
 
-    def _totals(self, model: Model) -> Tables:
-        slots = [table.slot for table in self._tables]
-        totals, vocabularies = model.counts.totals(slots), np.maximum(model.counts.distinct(slots), 1.0)
-        return Tables(self._rules, self._pseudo_counts, totals[self._table_of], vocabularies[self._table_of])
+    def _totals(self, cohort: Cohort) -> Tables:
+        counts, slots = cohort.model.counts, [table.slot for table in self._tables]
+        totals = counts.totals(cohort.numbers, cohort.rows, slots).take(self._table_of, axis=1)
+        vocabularies = np.maximum(counts.distinct(cohort.numbers, slots), 1.0).take(self._table_of, axis=1)
+        pseudo_counts = self._pseudo_counts[None].repeat(len(cohort), axis=0)
+        return Tables(self._rules, pseudo_counts, totals, totals @ np.ones(cohort.width), vocabularies)
 
 
 class ChoiceEvidence(Evidence):
-    def __init__(self, scorer: ChoiceScorer, choices: Choices, logs: KeyLogs) -> None:
-        self._scorer, self._bag, self._logs = scorer, choices.bag, logs
-        self._named_ids = choices.bag.ids.reshape(-1, len(scorer.columns))[:, list(scorer.named)]
-        self.known = logs.seen.take(self._named_ids).sum(axis=1) > 0
+    def __init__(self, scorer: ChoiceScorer, bag: Bag, logs: KeyLogs, named: Ints) -> None:
+        self._scorer, self._keys, self._logs = scorer, bag.keys, logs
+        self._ids = bag.ids.reshape(-1, len(scorer.columns))
+        self._named_ids = self._ids.take(named, axis=1)
+        self.known = logs.seen.take(self._named_ids) @ np.ones(len(named), bool)
 
     def add_to(self, out: Floats, events: Ints, coefficients: Floats, targets: Ints) -> None:
-        bag, logs, columns = self._bag, self._logs, self._scorer.columns
-        weighed, factors = (
-            logs.weighed(coefficients.take(columns), np.zeros(len(columns))),
-            np.ones((len(bag.starts) - 1, 1)),
-        )
-        of_rows = targets.take(columns).take(logs.tables)
-        bag_kernels.add_evidence(bag.starts, bag.ids, ONES, factors, weighed, logs.rows, of_rows, events, out)
+        plain = coefficients.take(self._scorer.columns, axis=1)
+        ((_, weighed),) = self._logs.weighed(plain, np.zeros(plain.shape))
+        bag_kernels.add_choices(self._ids, weighed, targets.take(self._scorer.columns), events, out)
 
-    def unknown_shares(self, first: int) -> dict[str, Floats]:
-        shares = np.where(self._bag.keys == 0, np.nan, 1.0 - self._logs.seen).take(self._named_ids[first:].T)
+    def unknown_shares(self, events: Ints) -> dict[str, Floats]:
+        ids = self._named_ids.take(events, axis=0).T
+        shares = np.where(self._keys.take(ids) == 0, np.nan, 1.0 - self._logs.seen.take(ids))
         return {spec.slot[0]: row for spec, row in zip(self._scorer.named.values(), shares) if spec.source == "name"}
 
 

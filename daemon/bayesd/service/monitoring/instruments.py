@@ -72,12 +72,17 @@ class Instruments:
 
     def add_by_class(self, counter: Counter, counts: Mapping[str, int]) -> None:
         """The first classes met get series of their own, in every counter at once."""
+        others = 0
         for name, count in counts.items():
             if name not in self._classes and len(self._classes) < MOST_CLASSES:
                 self._classes.add(name)
                 for each in self._by_class:
                     each.labels(name)
-            counter.labels(name if name in self._classes else OTHER_CLASSES).inc(count)
+            if name in self._classes:
+                counter.labels(name).inc(count)
+            else:
+                others += count
+        add(counter, {OTHER_CLASSES: others})
 
 
 def add(counter: Counter, counts: Mapping[str, float]) -> None:

@@ -131,7 +131,8 @@ class Metrics:
         gauges = {
             "model_version": ("The model log's offset at the last change.", model.version),
             "model_events": ("Labeled events that the model has learned, from all replicas.", model.events),
-            "model_classes": ("Classes in the model.", len(model.live_classes())),
+            "model_classes": ("Classes in the model, over all tenants.", model.classes),
+            "model_tenants": ("Tenants in the model.", len(model.tenants)),
             "model_memory_bytes": ("Estimated size.", model.nbytes),
             "last_snapshot_timestamp_seconds": (
                 "When the newest snapshot was written.",
@@ -145,8 +146,9 @@ class Metrics:
             f"{PREFIX}model_evictions", "Terms dropped at the memory cap.", labels=["feature"]
         )
         with model.lock:
-            slots = list(model.counts.places)
-            tables = list(zip(slots, model.counts.distinct(slots).tolist(), model.counts.evictions.tolist()))
+            tables = list(
+                zip(model.counts.places, model.counts.overall[:, 0].tolist(), model.counts.evictions.tolist())
+            )
         held, dropped = Counter[str](), Counter[str]()
         for (name, _, _), distinct, evicted in tables:
             held[name] += distinct

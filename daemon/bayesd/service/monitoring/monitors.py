@@ -25,7 +25,8 @@ class Monitors:
         self._drift.see(result)
         self.metrics.count(batch, result, seconds)
         self._notices.see_rejects(result.rejects)
-        self._notices.see_fields(batch.events)
+        self._notices.absences.see(batch.events)
+        self._notices.see_classes(result.new_classes, self._ledger().model)
 
     def review(self, config: Config, lags: Mapping[str, int], log_lag: int, partitions: int) -> None:
         self.metrics.report_lag(lags, log_lag, partitions)

@@ -2,18 +2,23 @@
 
 import logging
 import math
+from collections.abc import Collection, Mapping
+from itertools import islice
 
 from bayesd.clock import Clock
 from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
 from bayesd.engine.drift import DriftMonitor
-from bayesd.events.events import Events
+from bayesd.events.events import Absences
 from bayesd.events.messages import Reject
 from bayesd.model.model import Model
+from bayesd.model.twins import twins
 
 log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 600
+MOST_TWINS = 10  # for one batch
+TYPO_HINT = "If it is a typo, `bayesd model forget --class` removes it"
 ENOUGH_EVENTS = 100  # to say that a field never comes
 
 
@@ -21,13 +26,20 @@ class Notices:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._said_at: dict[str, float] = {}
-        self._events = 0
-        self._absent: set[str] | None = None
+        self.absences = Absences()
 
-    def see_fields(self, events: Events) -> None:
-        if len(events):
-            self._events += len(events)
-            self._absent = events.absent if self._absent is None else self._absent & events.absent
+    def see_classes(self, new: Mapping[str, Collection[str]], model: Model) -> None:
+        """The model doesn't have the new ones yet."""
+        found = (
+            (f" of the tenant {tenant!r}" * bool(tenant), *pair)
+            for tenant, labels in new.items()
+            for pair in twins([*model.tenant(tenant).positions, *labels])
+            if pair[1] in labels
+        )
+        for whose, known, label in islice(found, MOST_TWINS):
+            log.warning(
+                "the new class %r%s differs from %r only in case or spacing. %s", label, whose, known, TYPO_HINT
+            )
 
     def see_rejects(self, rejects: list[Reject]) -> None:
         for reason, (message, _, cause) in {reject.reason: reject for reject in rejects}.items():
@@ -37,10 +49,10 @@ class Notices:
         for (watched, feature), signal in drift.signals.items():
             if signal.drifting:
                 self._warn(f"drift in {watched} of {feature}" if feature else f"drift in {watched}")
-        if len(model.classes) > 1 and (warning := unknown_classes(config.decision, model.classes)):
+        if warning := unknown_classes(config.decision, model):
             self._warn(warning)
-        if self._events >= ENOUGH_EVENTS and self._absent:
-            self._warn(f"no event has had {', '.join(map(repr, sorted(self._absent)))}. Check the config's paths")
+        if self.absences.events >= ENOUGH_EVENTS and (absent := self.absences.paths):
+            self._warn(f"no event has had {', '.join(map(repr, sorted(absent)))}. Check the config's paths")
 
     def _warn(self, subject: str, detail: str = "") -> None:
         if self._clock.monotonic() - self._said_at.get(subject, -math.inf) > REPEAT_SECONDS:

@@ -1,0 +1,85 @@
+"""`bayesd model forget`."""
+
+import time
+from collections import defaultdict
+
+import click
+import numpy as np
+
+from bayesd.commands.live import NO_TENANTS, confirm, open_log
+from bayesd.config.schema import Config
+from bayesd.errors import UserError, printable
+from bayesd.model.arrays import Ints
+from bayesd.model.erasure import Erasure
+from bayesd.model.layout import digest
+from bayesd.model.model import Model
+from bayesd.model.tenants import Tenant
+from bayesd.model.terms_to_forget import find_term, hash_term
+from bayesd.modellog.records import Forget
+from bayesd.service.session.identity import check_same_service
+
+LINES_SHOWN = 20
+IN_FLIGHT_SECONDS = 600  # twice the longest transaction
+
+
+def forget(config: Config, tenant: str | None, label: str | None, term: str | None, yes: bool) -> None:
+    if "" in (tenant, label, term) or not (tenant or label or term) or (label and term):
+        raise UserError("name what to forget: --tenant, --class or --term. With --tenant, the others are of it alone.")
+    if tenant and not config.fields.tenant:
+        raise UserError(NO_TENANTS)
+    whole, words = hash_term(term) if term else (None, [])
+    until = time.time() + IN_FLIGHT_SECONDS + (2 * config.labels.window if config.labels else 0)
+    erasure = Erasure(digest(tenant) if tenant else None, digest(label) if label else None, whole, words, until)
+    with open_log(config, create=False) as (_, model_log):
+        check_same_service(model_log.ledger, config)
+        if lines := _describe(model_log.ledger.model, erasure, label):
+            more = [f"and {len(lines) - LINES_SHOWN} more"] * (len(lines) > LINES_SHOWN)
+            click.echo(
+                "\n  ".join([f"This removes from {config.name}:", *map(printable, lines[:LINES_SHOWN]), *more]),
+                err=True,
+            )
+        elif label or not config.labels:
+            raise UserError(printable(_absence(model_log.ledger.model, tenant, label, term)))
+        else:
+            click.echo(printable(_absence(model_log.ledger.model, tenant, label, term)) + ".", err=True)
+        if config.labels and not label:
+            click.echo("The events that now wait for a label won't teach it.", err=True)
+        confirm(yes)
+        model_log.sync(to_end=True)  # more may have been learned while the question stood
+        model_log.publish(Forget(erasure, _related(model_log.ledger.model, erasure)))
+        click.echo(f"Forgotten as of version {model_log.ledger.model.version}.", err=True)
+
+
+def _describe(model: Model, erasure: Erasure, label: str | None) -> list[str]:
+    tenants = model.tenants_of(erasure)
+    if erasure.term is not None:
+        found = find_term(model, tenants, erasure)
+        return [f"{each.name!r} in {each.feature}{_whose(each.tenant)}, seen {each.weight:g} times" for each in found]
+    if label:
+        having = (each.name for each in tenants if label in each.positions)
+        return [
+            f"the class {label!r}{_whose(name)}, with a weight of {model.class_weights(name)[label]:g}"
+            for name in having
+        ]
+    return list(map(_summary, tenants))
+
+
+def _related(model: Model, erasure: Erasure) -> dict[int, Ints]:
+    related = defaultdict(list)
+    for found in find_term(model, model.tenants_of(erasure), erasure) if erasure.term is not None else ():
+        related[digest(found.tenant)].append(found.related)
+    return {tenant: np.concatenate(keys) for tenant, keys in related.items()}
+
+
+def _absence(model: Model, tenant: str | None, label: str | None, term: str | None) -> str:
+    if tenant and tenant not in model.tenants:
+        return f"The model has no tenant {tenant!r}"
+    return f"The model{_whose(tenant)} has no " + (f"class {label!r}" if label else f"term {term!r}")
+
+
+def _summary(tenant: Tenant) -> str:
+    return f"the tenant {tenant.name!r}: {tenant.events} events in {len(tenant.positions)} classes"
+
+
+def _whose(tenant: str | None) -> str:
+    return f" of the tenant {tenant!r}" if tenant else ""

@@ -1,0 +1,42 @@
+"""What `bayesd model forget` removes. Names are held as hashes, so that the record of an erasure doesn't spell them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from bayesd.model.arrays import Ints
+from bayesd.model.layout import Slot, digest, salt
+
+
+class Erasure(Struct, array_like=True):
+    """A term, or else a class, or else a whole tenant."""
+
+    tenant: int | None  # None stands for all
+    label: int | None
+    term: int | None  # its key as a category or a counted term, with no salt
+    words: list[int]  # the same for each of its words, in a text
+    until: float  # by when no event that came before it can still be waiting for a label
+    generation: int = 0  # the model's first that lacks it
+
+    def keys_in(self, slot: Slot) -> Ints:
+        is_whole = self.term is not None and (slot[1] == "category" or slot[2] == "terms")
+        return np.array([self.term] if is_whole else self.words if slot[2] == "words" else [], np.int64) + salt(slot)
+
+
+class Erasures:
+    """Tells the join which of the events that it holds have been forgotten since."""
+
+    def __init__(self, erasures: Sequence[Erasure]) -> None:
+        self.of_terms = [each for each in erasures if each.term is not None]
+        self._generations = {(each.tenant, each.label): each.generation for each in erasures if each.term is None}
+
+    def of_tenant(self, tenant: str, since: int) -> bool:
+        return bool(self._generations) and self._generations.get((digest(tenant), None), 0) > since
+
+    def of_class(self, tenant: str, label: str, since: int) -> bool:
+        """By itself, or with its tenant."""
+        if not self._generations:
+            return False
+        scopes = (digest(tenant), None), (digest(tenant), digest(label)), (None, digest(label))
+        return any(self._generations.get(scope, 0) > since for scope in scopes)
