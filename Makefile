@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-all lint kafka bench
+.PHONY: demo test test-all test-lowest test-newest lint kafka bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/bayesd demo $(ARGS)
@@ -10,6 +10,19 @@ test: lint
 
 test-all: lint
 	.venv-test/bin/pytest $(ARGS)
+
+# The quick tests on an installed wheel, with the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tests/lowest_versions.py >.venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt '.[test]'
+	.venv-lowest/bin/pytest -m 'not slow' $(ARGS)
+
+# The same with the usual versions. Set PYTHON to the newest.
+test-newest:
+	$(PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/pip install --quiet --constraint constraints.txt '.[test]'
+	.venv-newest/bin/pytest -m 'not slow' $(ARGS)
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .

@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 INSTALL = {
     "java": "Java 17 or later",
+    "javac": "a JDK",
     "mvn": "Maven",
     "kcat": "kcat",
     "curl": "curl",
@@ -41,7 +42,7 @@ def pytest_collection_modifyitems(items):
 
     items[:] = [item for item in items if not is_needless(item)]
     for item in items:
-        if {"kafka", "cluster", "secured"} & set(item.fixturenames):
+        if {"kafka", "cluster", "secured", "managed"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

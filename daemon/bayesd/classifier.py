@@ -95,7 +95,11 @@ class Classifier:
         return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
 
     def _check_learnable(self, batches: list[Batch]) -> None:
-        config, absences, admission = self._config, Absences(), Admission(self._config, self._run.model)
+        config, absences, admission = (
+            self._config,
+            Absences(),
+            Admission(self._config, self._run.engine.scorer, self._run.model),
+        )
         for each in batches:
             absences.see(each.events)
             refused = admission.admit(each.events, each.messages)[1]

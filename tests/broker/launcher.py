@@ -50,12 +50,18 @@ def classpath():
 class Kafka:
     """With several brokers the controller is a node of its own, so that any broker can be lost."""
 
-    def __init__(self, brokers=1, port=None, settings=None, listeners=None, advertise=lambda name, address: address):
-        """`listeners` maps further listeners' names to their security protocols; `advertise` can put a proxy first."""
+    def __init__(
+        self, brokers=1, port=None, settings=None, listeners=None, options=(), advertise=lambda name, address: address
+    ):
+        """`listeners` maps further listeners' names to their security protocols; `advertise` can put a proxy first.
+
+        `options` are for Java. The classes in Managed.java may be named in `settings`.
+        """
         self.ports = [port or free_port(), *(free_port() for _ in range(brokers - 1))]
         self.address = ",".join(f"127.0.0.1:{each}" for each in self.ports)
         self.listeners = {}
         self.processes = {}
+        self._options, self._has_plugins = list(options), "Managed$" in str(settings)
         self.folder = Path(tempfile.mkdtemp(prefix="bayesd-kafka-"))
         self._nodes = range(brokers + (brokers > 1))
         controller = f"127.0.0.1:{free_port()}"
@@ -95,6 +101,8 @@ class Kafka:
     def __enter__(self):
         cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
         try:
+            if self._has_plugins:
+                subprocess.run(["javac", "-cp", classpath(), "-d", self.folder, HERE / "Managed.java"], check=True)
             for node in self._nodes:
                 tool = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._properties(node)]
                 if self._java(node, *tool).wait():
@@ -138,7 +146,11 @@ class Kafka:
 
     def _java(self, node, *arguments):
         with (self.folder / f"{node}.log").open("a") as log:
-            return subprocess.Popen([*JAVA, "-cp", classpath(), *arguments], stdout=log, stderr=log)
+            return subprocess.Popen(
+                [*JAVA, *self._options, "-cp", f"{self.folder}{os.pathsep}{classpath()}", *arguments],
+                stdout=log,
+                stderr=log,
+            )
 
 
 def _listed(listeners):

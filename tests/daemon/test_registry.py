@@ -1,16 +1,22 @@
 """Frames from Confluent's own serializers, and a stand-in for the registry's REST API."""
 
+import io
 import json
 import threading
 import uuid
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
 
+import fastavro
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pool, message_factory, text_format, timestamp_pb2
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tests.support.generated import events, expected_statistics
 from tests.support.service import error_headers
@@ -21,19 +27,45 @@ FIELDS |= {"tags": {"type": "array", "items": "string"}, "label": "string"}
 AVRO = {"type": "record", "name": "Event", "fields": [{"name": name, "type": kind} for name, kind in FIELDS.items()]}
 
 
+def register(server, schema, subject):
+    schema |= {"id": len(server.schemas) // 2 + 1, "guid": str(uuid.uuid4()), "subject": subject, "version": 1}
+    server.subjects[subject] = server.schemas[str(schema["id"])] = server.schemas[schema["guid"]] = schema
+    return schema
+
+
+def avro_frame(server, schema, value, **more):
+    """Written with `more`'s "writer" schema, where fastavro couldn't write the one that is registered."""
+    body, writer = io.BytesIO(), more.pop("writer", schema)
+    fastavro.schemaless_writer(body, writer, value)
+    known = server.subjects.get(text := json.dumps(schema)) or register(server, {"schema": text} | more, text)
+    return b"\0" + known["id"].to_bytes(4) + body.getvalue()
+
+
+def record(name, **fields):
+    return {"type": "record", "name": name, "fields": [{"name": key, "type": kind} for key, kind in fields.items()]}
+
+
 class Registry(BaseHTTPRequestHandler):
     def do_POST(self):
         schema = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        schema |= {"id": len(self.server.schemas) + 1, "guid": str(uuid.uuid4())}
-        self.server.schemas |= {str(schema["id"]): schema, schema["guid"]: schema}
-        self.answer(200, schema)
+        subject = unquote(urlsplit(self.path).path.split("/")[2])
+        self.answer(200, register(self.server, schema, subject))
 
     def do_GET(self):
-        schema = self.server.schemas.get(self.path.partition("?")[0].rpartition("/")[2])
+        path, query = unquote(urlsplit(self.path).path).split("/", 2)[2], parse_qs(urlsplit(self.path).query.lower())
+        subject = self.server.subjects.get(path.partition("/versions")[0])
+        schema = subject if "/versions" in path else self.server.schemas.get(path.rpartition("/")[2])
         if self.server.down:
             self.answer(404, {"message": "a proxy's page"})
+        elif not schema or (subject and subject.get("deleted") and query.get("deleted") != ["true"]):
+            self.answer(404, {"error_code": 40402 if "/versions" in path else 40403, "message": "Not found"})
+        elif schema.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
+            self.answer(200, schema | {"schema": 'syntax = "proto3";'})
         else:
-            self.answer(*((200, schema) if schema else (404, {"error_code": 40403, "message": "Schema not found"})))
+            self.answer(200, schema)
+
+    def log_message(self, *_):
+        pass
 
     def answer(self, status, body):
         self.send_response(status)
@@ -44,7 +76,12 @@ class Registry(BaseHTTPRequestHandler):
 @pytest.fixture
 def registry():
     with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.schemas, server.down, server.url = {}, False, f"http://127.0.0.1:{server.server_port}"
+        server.schemas, server.subjects, server.down, server.url = (
+            {},
+            {},
+            False,
+            f"http://127.0.0.1:{server.server_port}",
+        )
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -75,6 +112,126 @@ def test_avro_and_json_schema_events_outlast_an_outage(service, registry):
     assert service.statistics() == expected_statistics(sent)
     causes = {error_headers(letter)["exception.message"] for letter in service.await_messages("dead-letters", 2)}
     assert causes == {"the registry has no schema 99", "doesn't match Avro schema 1"}
+
+
+def learn_and_include(service, registry, path, **sections):
+    """A service whose predictions show how `path` was read."""
+    service = service(schema_registry={"url": registry.url}, output={"include": [path]}, **sections)
+    service.start().ready()
+    return service
+
+
+def test_avro_that_java_accepts(service, registry):
+    service = learn_and_include(service, registry, "value")
+    cents = (-123456).to_bytes(3, signed=True)
+    connect = {"connect.name": "org.apache.kafka.connect.data.Decimal", "connect.parameters": {"scale": "2"}}
+    cases = [
+        ({"type": "string", "logicalType": "uuid"}, "string", "", ""),
+        ({"type": "bytes", "logicalType": "decimal", "scale": 2}, "bytes", cents, -1234.56),
+        ({"type": "bytes", "logicalType": "decimal", "scale": 2, "precision": 1}, "bytes", cents, -1234.56),
+        ({"type": "bytes", "logicalType": "decimal", "scale": -1, "precision": 9}, "bytes", cents, -1234560),
+        ({"type": "bytes"} | connect, "bytes", cents, -1234.56),
+        ({"type": "long", "logicalType": "decimal"}, "long", 7, 7),
+        ({"type": "string", "logicalType": 5}, "string", "a", "a"),
+        (["null", {"type": "enum", "name": "E", "symbols": ["A"], "default": "B"}], ["null", "int"], 0, "A"),
+    ]
+    for number, (kind, written_as, value, _) in enumerate(cases):
+        schema = record("Event", id="int", value=kind)
+        schema["fields"][0]["default"] = "not a number"
+        writer = record("Event", id="int", value=written_as)
+        service.send([avro_frame(registry, schema, {"id": number, "value": value}, writer=writer)])
+    read = {int(each["id"]): each["event"]["value"] for each in service.predictions(len(cases))}
+    assert read == {number: case[3] for number, case in enumerate(cases)}
+
+
+def test_a_union_of_references_of_which_one_is_softly_deleted(service, registry):
+    service = learn_and_include(service, registry, "place.city")
+    place = record("a.Place", city="string")
+    kinds = {
+        "a.Place": place,
+        "a.Order": record("a.Order", id="int", place="a.Place"),
+        "a.Refund": record("a.Refund", id="int"),
+    }
+    refer = lambda *names: [{"name": name, "subject": name, "version": 1} for name in names]  # noqa: E731
+    for name, schema in kinds.items():
+        register(
+            registry,
+            {"schema": json.dumps(schema), "deleted": True, "references": refer("a.Place") * (name == "a.Order")},
+            name,
+        )
+    more = {
+        "writer": [kinds["a.Refund"], record("a.Order", id="int", place=place)],
+        "references": refer("a.Refund", "a.Order"),
+    }
+    values = ("a.Order", {"id": 1, "place": {"city": "Busan"}}), ("a.Refund", {"id": 2})
+    service.send([avro_frame(registry, ["a.Refund", "a.Order"], value, **more) for value in values])
+    service.send([avro_frame(registry, ["a.Lost"], 1, writer="int", references=refer("a.Lost"))])
+    assert {each["id"]: each["event"]["place.city"] for each in service.predictions(2)} == {"1": "Busan", "2": None}
+    assert "no version 1 of a.Lost" in error_headers(*service.await_messages("dead-letters", 1))["exception.message"]
+
+
+@pytest.mark.parametrize("fields", [{"id": "$key"}, {"root": "after"}])
+def test_keys_that_are_framed_too(service, registry, fields):
+    service = learn_and_include(service, registry, "text", fields=fields, labels={"window": "1h"})
+    keys = {
+        "k1": avro_frame(registry, "string", "k1"),
+        "7": avro_frame(registry, record("Key", order="long"), {"order": 7}),
+    }
+    for key in keys.values():
+        service.send([{"text": "w1", "after": {"text": "w1"}}], key=key)
+    assert {each["id"] for each in service.predictions(2)} == keys.keys()
+    assert {each.key() for each in service.read("predictions")} == set(keys.values())
+    service.send([{"id": name, "label": "ok"} for name in keys], "labels")
+    service.daemons[0].has_learned(2)
+
+
+PLACE = """
+    name: "shop/place.proto" package: "shop" syntax: "proto3"
+    message_type {name: "Place" field {name: "country_code" number: 1 type: TYPE_STRING}}
+"""
+ORDERS = """
+    name: "orders.proto" package: "shop" syntax: "proto3"
+    dependency: ["shop/place.proto", "google/protobuf/timestamp.proto"]
+    enum_type {name: "Verdict" value [{name: "VERDICT_UNSPECIFIED" number: 0}, {name: "FRAUD" number: 1}]}
+    message_type {name: "First" field {name: "id" number: 1 type: TYPE_STRING}}
+    message_type {name: "Outer" nested_type {name: "Order" field [
+        {name: "id" number: 1 type: TYPE_INT64},
+        {name: "amount" number: 2 type: TYPE_INT64},
+        {name: "place" number: 3 type_name: ".shop.Place"},
+        {name: "paid" number: 4 type_name: ".google.protobuf.Timestamp"},
+        {name: "label" number: 5 type_name: ".shop.Verdict"}]}}
+"""
+
+
+@pytest.mark.parametrize("in_header", [False, True])
+def test_protobuf_with_references_and_message_indexes(service, registry, in_header):
+    features = {"amount": {"kind": "number"}, "place.country_code": {"kind": "category"}, "paid": {"kind": "time"}}
+    service, pool = learn_and_include(service, registry, "amount", features=features), descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    for text in (PLACE, ORDERS):
+        pool.AddSerializedFile(text_format.Parse(text, FileDescriptorProto()).SerializeToString())
+    first, order = (
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(f"shop.{name}")) for name in ("First", "Outer.Order")
+    )
+    options = {"schema.id.serializer": header_schema_id_serializer} if in_header else {}
+    fraud = order(id=1, amount=2**40, place={"country_code": "KR"}, paid={"seconds": 7200}, label="FRAUD")
+    for message in (fraud, order(id=2), first(id="3")):
+        serialize = ProtobufSerializer(type(message), SchemaRegistryClient({"url": registry.url}), options)
+        context = SerializationContext(service.topic("events"), MessageField.VALUE, [])
+        service.send([frame := serialize(message, context)], headers=context.headers)
+    service.send([frame + b"\xff"], headers=context.headers)
+    assert {each["id"]: each["event"]["amount"] for each in service.predictions(2)} == {"2": "0", "3": None}
+    service.daemons[0].has_learned(1)
+    learned = service.statistics()
+    assert (
+        learned["amount", "mean", "FRAUD"],
+        learned["place.country_code", "KR", "FRAUD"],
+        learned["paid", "02:00", "FRAUD"],
+    ) == (2**40, 1, 1)
+    assert (
+        "doesn't match Protobuf schema"
+        in error_headers(*service.await_messages("dead-letters", 1))["exception.message"]
+    )
 
 
 @pytest.mark.real_kafka

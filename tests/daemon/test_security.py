@@ -7,6 +7,7 @@ import trustme
 from confluent_kafka import admin
 
 from tests.broker.launcher import Kafka, free_port
+from tests.support.certificates import write_server_pem
 from tests.support.generated import events
 
 PASSWORD = "s3cret pass"
@@ -27,7 +28,7 @@ def secured(require, tmp_path_factory):
     authority.cert_pem.write_to_path(folder / "ca.pem")
     user.cert_chain_pems[0].write_to_path(folder / "user.pem")
     user.private_key_pem.write_to_path(folder / "user.key")
-    (folder / "server.pem").write_bytes(_pkcs8(server.private_key_pem.bytes()) + server.cert_chain_pems[0].bytes())
+    write_server_pem(folder / "server.pem", server)
     (folder / "password").write_text(PASSWORD + "\n")
     login = "listener.name.login.{}.sasl.jaas.config"
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
@@ -45,6 +46,7 @@ def secured(require, tmp_path_factory):
         login.format("scram-sha-256"): scram,
         login.format("scram-sha-512"): scram,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "group.min.session.timeout.ms": 3000,
         "super.users": "User:ANONYMOUS",
     }
     astray = lambda name, address: f"127.0.0.1:{free_port()}" if name == "ASTRAY" else address  # noqa: E731
@@ -57,12 +59,6 @@ def secured(require, tmp_path_factory):
             client.alter_user_scram_credentials([credential])["bayesd"].result()
         kafka.files = folder
         yield kafka
-
-
-def _pkcs8(pem):
-    from cryptography.hazmat.primitives import serialization as s
-
-    return s.load_pem_private_key(pem, None).private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption())
 
 
 def ways_in(kafka):
@@ -114,6 +110,12 @@ def test_each_missing_permission_is_named(secured, service_at, client, without, 
     grant(service, without)
     for said in (service.start().failure(), service.command("check", "--connect", fails=True).stderr):
         assert message in said and "permission denied" in said
+
+
+def test_a_broker_whose_limits_may_not_be_read_names_a_session_timeout_itself(secured, service_at, client):
+    service = service_at(secured.address, kafka=ways_in(secured)["PLAIN"] | {"client": client, "session_timeout": "2s"})
+    grant(service)
+    assert "refuses this kafka.session_timeout" in service.start().failure()
 
 
 def first_day_failures(kafka):

@@ -8,6 +8,7 @@ import confluent_kafka as ck
 import pytest
 from confluent_kafka.admin import NewPartitions
 
+from tests.support import eventually
 from tests.support.generated import events, expected_statistics
 from tests.support.service import error_headers
 
@@ -95,6 +96,41 @@ def test_seek_skips_a_backlog_and_asks_before_reading_again(service):
     )
     service.command("seek", service.topic("events"), "earliest", "--yes")
     assert len(service.predictions(120)) == len(skipped) + 2 * len(kept)
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_lag_tools_see_no_lag_after_a_seek(service, client, running):
+    service = service(kafka={"client": client})
+    service.create("events", 2)
+    service.send(events(30, labeled=0))
+    service.sections["kafka"]["start"] = "latest"
+    daemon = service.start().ready()
+    eventually(lambda: service.group_offsets("events") == 30)
+    if running:
+        service.send(events(5, seed=1, labeled=0))
+        service.predictions(5)
+        service.command("seek", service.topic("events"), "earliest", "--yes")
+        eventually(lambda: len(service.predictions(40)) == 40 and service.group_offsets("events") == 35)
+    else:
+        daemon.stop()
+        service.send(events(20, seed=1, labeled=0))
+        service.command("seek", service.topic("events"), "latest")
+        assert service.group_offsets("events") == 50
+
+
+@pytest.mark.real_kafka
+def test_an_open_transaction_upstream_is_named(service, client):
+    service = service(kafka={"client": client})
+    daemon, producer = service.start().ready(), service.producer(transactional_id=service.name)
+    producer.init_transactions(30), producer.begin_transaction()
+    service.send(held := events(5, labeled=0), producer=producer, partition=2)
+    service.send(behind := events(5, seed=1, labeled=0), partition=2)
+    daemon.says(f"held back by an open transaction, from offset 0 of {service.topic('events')}[2]")
+    assert daemon.metric("held_back_partitions") == 1 and daemon.metric("consumer_lag_records") == 10
+    assert b"has an open transaction, from offset 0" in service.command("check", "--connect").stdout
+    producer.commit_transaction(30)
+    service.assert_exactly_once(held + behind)
+    daemon.wait(lambda: not daemon.metric("held_back_partitions") and not daemon.metric("consumer_lag_records"))
 
 
 def test_outputs_over_their_topics_limits(service, client):

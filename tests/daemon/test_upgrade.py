@@ -47,7 +47,7 @@ def test_pending_labels_survive_an_upgrade(service, release, rolling):
         old.stop()
     new = service.start().ready()
     if rolling:
-        assert "has format 2" in old.failure()
+        assert "has format 3" in old.failure()
 
     service.send(again := [each | {"id": f"again {each['id']}"} for each in asked])
     after = {each["id"]: each["probabilities"] for each in service.predictions(400)}

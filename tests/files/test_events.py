@@ -159,6 +159,26 @@ def test_a_number_and_a_boolean_stay_apart_however_far_apart_they_come(first, la
         assert model["country", value, value] == model["class", value] == count
 
 
+def test_kafka_connects_decimals_are_numbers(folder):
+    decimal = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    schema = {"fields": [{"field": "after", "fields": [decimal | {"field": "amount"}]}]}
+    amounts = {"BNI=": 12.34, "1234": -26588.24, None: None}  # the second is base64 too
+    rows = [{"amount": text, "label": text or "none"} for text in amounts]
+    enveloped = [{"schema": schema, "payload": {"after": row}} for row in rows]
+    variable = [row | {"amount": row["amount"] and {"scale": 2, "value": row["amount"]}} for row in rows]
+    number = {"kind": "number"}
+    for sent, sections in (
+        (enveloped, {"features": {"amount": number}, "fields": {"root": "payload.after"}}),
+        (rows, {"features": {"amount": number | {"scale": 2}}}),
+        (variable, {"features": {"amount": number}}),
+    ):
+        learner = Learner(**sections)
+        learner.feed(sent)
+        assert {text: statistics(learner.model).get(("amount", "mean", text)) for text in amounts} == amounts
+    assert "amount: {kind: number}" in bayesd("init", folder.events(enveloped)).stdout
+    assert "set the feature's `scale`" in learned(rows[0])[1][0][1]
+
+
 def test_a_rejected_event_takes_no_place_among_the_classes():
     sent = [{"amount": [], "label": "c"}, {"label": "a"}, {"label": "b"}, {"label": "c"}]
     model, rejects = learned(*sent, model={"max_classes": 2})

@@ -5,6 +5,7 @@ import os
 import random
 from pathlib import Path
 
+import msgspec
 import pytest
 import zstandard
 
@@ -78,17 +79,27 @@ def test_no_event_breaks_the_engine(method, round_):
 
 
 @pytest.mark.parametrize("round_", ROUNDS)
-def test_a_damaged_model_is_refused_or_works(round_):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_damaged_model_is_refused_or_works(round_, version):
     """The checksum is made good again, so that the damage reaches the decoder."""
     draw, head = random.Random(round_), len(storage.MAGIC) + 1
-    stored = (Path(__file__).parent / "format-1.model").read_bytes()
+    stored = (Path(__file__).parent / f"format-{version}.model").read_bytes()
     body, refused = zstandard.decompress(stored[head:]), 0
+    sections = {"fields": {"tenant": "account"}} if version == 3 else {}
+
+    def damaged():
+        if version < 3:
+            return mutated(body, draw)
+        file = msgspec.msgpack.decode(body)  # its deltas are compressed one by one
+        parts = [zstandard.compress(mutated(zstandard.decompress(part), draw)) for part in file["model"]]
+        return msgspec.msgpack.encode(file | {"model": parts})
+
     for _ in range(300):
         try:
-            model = storage.decode_model(stored[:head] + zstandard.compress(mutated(body, draw)), "mutant").open("it")
-            learner = Learner(model, features=FEATURES, output={"top": 1000})
+            model = storage.decode_model(stored[:head] + zstandard.compress(damaged()), "mutant").open("mutant")
+            learner = Learner(model, features=FEATURES, output={"top": 1000}, **sections)
         except UserError:
             refused += 1
         else:
-            assert_sound(learner.feed(events(6, labeled=0.5)))
+            assert_sound(learner.feed([each | {"account": "kept"} for each in events(6, labeled=0.5)]))
     assert 0 < refused < 300

@@ -2,6 +2,7 @@
 
 format-N.model is an export, and format-N.topics the messages of a model log and a join topic, after a daemon
 read format-1.jsonl: its first 60 events, then a snapshot, then the rest. Format 2 has a second number, for co-moments.
+In format 3 they are of the tenant `kept`. The tenant `gone` learned the first five, and was forgotten at the end.
 """
 
 import json
@@ -18,7 +19,8 @@ from tests.support.offline import Learner, bayesd, read_model
 HERE = Path(__file__).parent
 FORMATS = range(1, codec.FORMAT + 1)
 TAUGHT = [json.loads(line) for line in (HERE / "format-1.jsonl").read_text().splitlines()]
-STORED_FEATURES = {1: FEATURES, 2: FEATURES | {"again": {"kind": "number", "path": "amount"}}}
+TWO_NUMBERS = FEATURES | {"again": {"kind": "number", "path": "amount"}}
+TENANTS = {1: "", 2: "", 3: "kept"}
 
 
 def without_copy(found):
@@ -28,13 +30,13 @@ def without_copy(found):
 @pytest.mark.parametrize("version", FORMATS)
 def test_an_exported_model(version):
     stored = read_model(HERE / f"format-{version}.model")
-    assert without_copy(statistics(stored)) == expected_statistics(TAUGHT)
+    assert without_copy(statistics(stored, tenant=TENANTS[version])) == expected_statistics(TAUGHT)
     # Today's tokens, keys and buckets are those that were stored.
-    fresh = Learner(features=STORED_FEATURES[version])
+    fresh = Learner(features=FEATURES if version == 1 else TWO_NUMBERS)
     fresh.feed(TAUGHT)
-    ours, theirs = statistics(fresh.model, False), statistics(stored, False)
+    ours, theirs = statistics(fresh.model, False), statistics(stored, False, TENANTS[version])
     assert theirs == pytest.approx({key: value for key, value in ours.items() if key[0] or version > 1})
-    assert stored.calibration.columns == fresh.run.engine.scorer.prior.columns[: len(stored.calibration.columns)]
+    assert stored.calibration.columns and set(stored.calibration.columns) <= set(fresh.run.engine.scorer.prior.columns)
 
 
 @pytest.mark.parametrize("version", FORMATS)
@@ -46,10 +48,11 @@ def test_a_model_log_and_its_join_topic(service, version):
     for offset in range(max(by_offset) + 1):  # a filler stands where each transaction marker was
         key, value = by_offset.get(offset, (b"filler", b""))
         service.send([value], "model-log", key=key)
-    assert without_copy(service.statistics()) == expected_statistics(TAUGHT)
+    assert without_copy(service.statistics(tenant=TENANTS[version])) == expected_statistics(TAUGHT)
+    assert list(service.model().tenants) == [TENANTS[version]]
     records = [decode_record(value) for _, _, value in stored["join"]]
     held = [unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])]
-    assert sorted(held) == sorted(each["text"] for each in TAUGHT)
+    assert sorted(held) == sorted(each["text"] for each in TAUGHT + TAUGHT[:5] * (version == 3))
 
 
 @pytest.mark.parametrize(

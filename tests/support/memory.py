@@ -91,8 +91,22 @@ class Broker:
     def settings(self, name):
         return DEFAULTS | self.stored[name].settings
 
-    def create(self, name, partitions, replicas, settings):
-        if replicas <= self.size:
+    def broker_settings(self):
+        return {}
+
+    def stable_offsets(self, partitions):
+        def look_up(log):
+            return next((at for at, (_, own) in enumerate(log.entries) if own.state == "open"), len(log.entries))
+
+        with self.changed:
+            return {partition: look_up(self.log(partition)) for partition in partitions}
+
+    def move_group(self, group, offsets):
+        if not self.group(group).members:
+            self.group(group).offsets |= offsets
+
+    def create(self, name, partitions, replicas, settings, dry_run=False):
+        if replicas <= self.size and not dry_run:
             self.stored.setdefault(name, StoredTopic(dict(settings), [Log() for _ in range(partitions)], replicas))
         return replicas <= self.size
 

@@ -98,6 +98,9 @@ class MemoryService(Service):
     def expire_group(self):
         self.broker.group(self.name).offsets.clear()
 
+    def group_offsets(self, role):
+        return sum(at for each, at in self.broker.group_offsets(self.name).items() if each.topic == self.topic(role))
+
     def settings(self, role):
         return self.broker.settings(self.topic(role))
 

@@ -106,6 +106,11 @@ class Service:
     def expire_group(self):
         eventually(lambda: not self.admin.delete_consumer_groups([self.name])[self.name].exception())
 
+    def group_offsets(self, role):
+        """Their sum, as lag tools see it."""
+        group = self.admin.list_consumer_group_offsets([ck.ConsumerGroupTopicPartitions(self.name)])[self.name].result()
+        return sum(max(each.offset, 0) for each in group.topic_partitions if each.topic == self.topic(role))
+
     def settings(self, role):
         (described,) = self.admin.describe_configs([ConfigResource("TOPIC", self.topic(role))]).values()
         return {key: entry.value for key, entry in described.result().items()}
@@ -210,4 +215,6 @@ class Service:
 
 
 def error_headers(message):
-    return {name.removeprefix("__connect.errors."): value and value.decode() for name, value in message.headers()}
+    return {
+        name.removeprefix("__connect.errors."): value and value.decode("latin-1") for name, value in message.headers()
+    }

@@ -15,9 +15,18 @@ from bayesd.errors import UserError, printable
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import parse_objects
 from bayesd.events.messages import Message, MessageList
+from bayesd.service.monitoring.notices import held_back_at
 from bayesd.service.service import registry_for
+from bayesd.service.session.creation import choose, listed, shape_of
 from bayesd.service.session.identity import check_log_not_lost, check_same_service
-from bayesd.service.session.topics import Topics, check_existing, needed_operations
+from bayesd.service.session.topics import (
+    FEW_REPLICAS,
+    Topics,
+    check_existing,
+    check_session_timeout,
+    needed_operations,
+    weaknesses,
+)
 from bayesd.transport.base import Cluster, WriterLimits
 from bayesd.transport.cluster import LISTENER_HINT
 from bayesd.transport.connect import connect
@@ -26,6 +35,7 @@ from bayesd.transport.scan import scan
 
 RECENT_EVENTS = 100  # of each partition
 PARTITIONS_SAMPLED = 6
+BUSY_PRODUCER_SECONDS = 2  # in which a transaction that is only under way ends
 UNUSED_LIMITS = WriterLimits(1000, 1000)
 
 
@@ -36,20 +46,15 @@ def check_cluster(config: Config) -> None:
         for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
             raise UserError(f"one of the brokers can't be used from here: {problem}. {LISTENER_HINT}.")
         _say(f"reached {len(brokers)} of {len(brokers)} brokers")
-        needed = needed_operations(config)
-        topics = check_existing(cluster, config, needed)
-        for name in needed:
-            topic = topics.found.get(name)
-            _say(f"{name} has {topic.size} partitions" if topic else f"{name} will be created")
-        if missing := [name for name in needed if name not in topics.found]:
-            cluster.check_may_create(missing)
+        check_session_timeout(cluster, config)
+        topics = _check_topics(cluster, config)
         cluster.check_may_join(config.name)
         _say(f"may use the group {config.name}")
         if config.transactional:
             client.writer(UNUSED_LIMITS, f"{config.name}.{uuid.uuid4()}").close()
             _say("may use transactions")
         if config.schema_registry:
-            from bayesd.events.registry import Registry
+            from bayesd.events.registry.registry import Registry
 
             Registry(config.schema_registry).check_reachable()
             _say("reached the schema registry")
@@ -67,9 +72,36 @@ def check_cluster(config: Config) -> None:
                 _check_events(config, name, recent)
 
 
+def _check_topics(cluster: Cluster, config: Config) -> Topics:
+    needed = needed_operations(config)
+    topics = check_existing(cluster, config, needed)
+    for name in needed:
+        shape = shape_of(name, config, topics.found)
+        if topic := topics.found.get(name):
+            held = topics.settings.get(name, {})
+            shown = listed({key: held[key] for key in [*shape.needed, *shape.wanted] if key in held})
+            _say(f"{name} has {topic.size} partitions and {topic.replicas} replicas" + f", with {shown}" * bool(shown))
+        elif refused := choose(cluster, name, shape).refused:
+            _warn(f"{name} will be created without {listed(refused)}, which the cluster's policy refuses")
+        else:
+            _say(f"{name} will be created")
+    for name, wanted, lacks_replicas in weaknesses(cluster, config, topics):
+        if wanted:
+            _warn(f"{name} should have {listed(wanted)}. The daemon will try to set that")
+        if lacks_replicas:
+            _warn(FEW_REPLICAS % (name, topics.found[name].replicas))
+    inputs = topics.partitions([name for name in config.plan().inputs if name in topics.found])
+    ends = cluster.offsets(inputs, "latest")
+    time.sleep(BUSY_PRODUCER_SECONDS if cluster.stable_offsets(inputs) != ends else 0)
+    for partition, offset in cluster.stable_offsets(inputs).items():
+        if offset < ends[partition]:
+            _warn(f"{partition.topic} has an open transaction, {held_back_at(partition, offset)}")
+    return topics
+
+
 def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list[Message]:
     partitions = topics.found[name].partitions
-    starts, ends = cluster.offsets(partitions, "earliest"), cluster.offsets(partitions, "latest")
+    starts, ends = cluster.offsets(partitions, "earliest"), cluster.stable_offsets(partitions)
     filled = [partition for partition in partitions if ends[partition] > starts[partition]][:PARTITIONS_SAMPLED]
     with closing(cluster.client(config.name).reader()) as reader:
         return [

@@ -11,7 +11,7 @@ from bayesd.config.schema import read_position
 from bayesd.errors import Unavailable, UserError
 from bayesd.model.settings import read_span
 
-EXTRAS = {"confluent_kafka": "fast", "fastavro": "registry", "httpx": "registry", "pyarrow": "parquet"}
+EXTRAS = {"confluent_kafka": "fast", "pyarrow": "parquet", "aws_msk_iam_sasl_signer": "msk"}  # any other is `registry`
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FILE = click.Path(dir_okay=False, path_type=Path)
 config_option = click.option("-c", "--config", "path", required=True, type=FILE, help="The YAML config.")

@@ -11,6 +11,7 @@ from bayesd.engine.batch import Result
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.errors import UserError, printable
+from bayesd.events.decimals import with_plain_decimals
 from bayesd.events.documents import parse_objects
 from bayesd.events.encode import encode_predictions, in_order
 from bayesd.events.events import Absences
@@ -24,7 +25,8 @@ LINES_SAMPLED = 50_000
 
 def init_config(path: str, label: str, encoding: str) -> None:
     file = EventFile(path, label, encoding=encoding)
-    documents = list(filter(None, parse_objects([line.value for line in islice(file, LINES_SAMPLED)], {})))
+    values = with_plain_decimals([line.value for line in islice(file, LINES_SAMPLED)])
+    documents = list(filter(None, parse_objects(values, {})))
     if not documents:
         raise UserError(f"{file.name} has no events: expected JSON Lines, or CSV with a header")
     text, warnings = infer_config(file.name, documents, label, file.is_csv)

@@ -1,12 +1,12 @@
 """`bayesd seek`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import click
 
 from bayesd.commands.live import confirm, open_log
 from bayesd.config.schema import Config, Position
-from bayesd.errors import UserError
+from bayesd.errors import Unavailable, UserError
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.records import Seek
 from bayesd.service.session.cursors import oldest_needed
@@ -49,6 +49,9 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
             click.echo("What is read again is learned and predicted again.", err=True)
             confirm(yes)
         model_log.publish(*seeks)
+        with suppress(UserError, Unavailable):  # only for lag tools, and replicas do it too
+            moved = topic.partitions + cluster.topics([seeks[0].topic])[seeks[0].topic].partitions
+            cluster.move_group(config.name, {each: model_log.ledger.cursor(each).offset for each in moved})
         click.echo(f"Moved {', '.join(f'{each} to {offset}' for each, offset in offsets.items())}.", err=True)
 
 
@@ -71,7 +74,7 @@ def _first_times(cluster: Cluster, config: Config, offsets: Offsets) -> dict[Par
     """When the first message from each offset on arrived, where there is one."""
     times = {}
     with closing(cluster.client(config.name).reader()) as reader:
-        for partition, end in cluster.offsets(offsets, "latest").items():
+        for partition, end in cluster.stable_offsets(offsets).items():
             if first := next(scan(reader, partition, offsets[partition], end), None):
                 times[partition] = max(first.timestamp, 0) / 1000
     return times

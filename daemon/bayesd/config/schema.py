@@ -2,7 +2,9 @@ import re
 from collections.abc import Collection
 from importlib.util import find_spec
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
@@ -12,6 +14,14 @@ from bayesd.model.settings import Duration, ModelSettings, Section
 from bayesd.model.times import read_time
 
 MAX_FEATURES = 500
+SASL_KEYS: dict[str, tuple[list[list[str]], list[str]]] = {  # one of each list is needed, and the rest are optional
+    "PLAIN": ([["username"], ["password", "password_file"]], []),
+    "OAUTHBEARER": (
+        [["token_url"], ["client_id"], ["client_secret", "client_secret_file"]],
+        ["scope", "audience", "ca_file", "extensions"],
+    ),
+    "AWS_MSK_IAM": ([["region"]], []),
+}
 UNUSABLE_IN_PATH = re.compile(r'["\\\x00-\x1f]')
 
 
@@ -65,6 +75,10 @@ class Tls(Section):
         return self
 
 
+def _secret(given: SecretStr | None, file: Path | None) -> str:
+    return file.read_text("utf-8").rstrip("\r\n") if file else given.get_secret_value() if given else ""
+
+
 class Login(Section):
     username: str
     password: SecretStr | None = None
@@ -77,13 +91,49 @@ class Login(Section):
         return self
 
     def secret(self) -> str:
-        if self.password_file:
-            return self.password_file.read_text("utf-8").rstrip("\r\n")
-        return self.password.get_secret_value() if self.password else ""
+        return _secret(self.password, self.password_file)
 
 
-class Sasl(Login):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: FilePath | None = None
+    token_url: str | None = Field(default=None, pattern=r"^https?://[^@\s]+$")
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    client_secret_file: FilePath | None = None
+    scope: str | None = None
+    audience: str | None = None
+    ca_file: FilePath | None = None
+    extensions: dict[Annotated[str, Field(pattern="^[A-Za-z]+$")], Annotated[str, Field(pattern="^[!-~]+$")]] = {}
+    region: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
+
+    @model_validator(mode="after")
+    def _suits_its_mechanism(self) -> Self:
+        needed, optional = SASL_KEYS.get(self.mechanism, SASL_KEYS["PLAIN"])
+        given = {key for key, value in self if value not in (None, {})}
+        for choices in needed:
+            if len(given.intersection(choices)) != 1:
+                raise ValueError(
+                    f"expected {'either ' * (len(choices) > 1)}{' or '.join(choices)}, for {self.mechanism}"
+                )
+        if unused := given.difference(["mechanism"], optional, *needed):
+            raise ValueError(f"{min(unused)} isn't used by {self.mechanism}")
+        if (
+            self.token_url
+            and self.token_url.startswith("http:")
+            and not _is_loopback(urlsplit(self.token_url).hostname or "")
+        ):
+            raise ValueError("token_url must be https, since the client's secret is sent to it")
+        return self
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
+
+    def secret(self) -> str:
+        return _secret(self.password or self.client_secret, self.password_file or self.client_secret_file)
 
 
 def _switch(value: object) -> object:
@@ -104,7 +154,20 @@ class Kafka(Section):
     session_timeout: Annotated[Duration, Field(ge=1, le=300)] = 10.0
     tls: Annotated[Tls | None, BeforeValidator(_switch)] = None
     sasl: Sasl | None = None
+    client_id: str = Field(default="bayesd", pattern=r"^[ -~]{1,200}$")
+    rack: str = Field(default="", pattern=r"^[ -~]{0,200}$")
     embedded: bool = False
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if self.sasl and self.sasl.mechanism == "AWS_MSK_IAM" and not self.tls:
+            raise ValueError("AWS_MSK_IAM works only over TLS: add `tls: true`")
+        return self
+
+    @property
+    def poll_interval(self) -> float:
+        """How long a stuck member can hold up a rebalance. The clients need it to be no shorter than the session."""
+        return max(60.0, self.session_timeout + 10)
 
 
 class SchemaRegistry(Section):

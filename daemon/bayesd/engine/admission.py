@@ -6,7 +6,8 @@ from bayesd.config.schema import Config
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
 from bayesd.model.bags import Bag
-from bayesd.model.model import Model
+from bayesd.model.model import TENANT_BYTES, Model
+from bayesd.model.scorer import Scorer
 
 FIXED_SHARE = 0.5  # of model.max_memory, for what no eviction can free
 
@@ -14,9 +15,9 @@ FIXED_SHARE = 0.5  # of model.max_memory, for what no eviction can free
 class Admission:
     """Holds one batch, its late labels included, to the caps on classes and tenants."""
 
-    def __init__(self, config: Config, model: Model) -> None:
+    def __init__(self, config: Config, scorer: Scorer, model: Model) -> None:
         self.new_classes: defaultdict[str, dict[str, None]] = defaultdict(dict)  # by tenant, in order
-        self._model, self._settings = model, config.model
+        self._model, self._scorer, self._settings = model, scorer, config.model
         self._default = config.labels.default if config.labels else None
         self._tenants_left: int | None = None
 
@@ -64,8 +65,9 @@ class Admission:
 
     def _take_a_place(self) -> bool:
         if self._tenants_left is None:
-            held, size = len(self._model.tenants), self._model.bytes_beside_counts()
-            fitting = int(held * FIXED_SHARE * self._settings.max_memory / size) if held else self._settings.max_tenants
+            held, least = len(self._model.tenants), TENANT_BYTES + 8 * self._scorer.state_size(width=2)
+            each = max(self._model.bytes_beside_counts() / max(held, 1), least)  # young ones will grow to that
+            fitting = max(int(FIXED_SHARE * self._settings.max_memory / each), 1)
             self._tenants_left = min(self._settings.max_tenants, fitting) - held
         self._tenants_left -= 1
         return self._tenants_left >= 0

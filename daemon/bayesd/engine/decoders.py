@@ -10,7 +10,7 @@ from bayesd.engine.batch import Batch
 from bayesd.engine.join.records import read_entry
 from bayesd.errors import UserError
 from bayesd.events.decode import EventDecoder
-from bayesd.events.documents import Unframe, dig
+from bayesd.events.documents import Unframer, dig
 from bayesd.events.files import take_lines
 from bayesd.events.labels import LateLabel, decode_labels, given_label, label_bodies
 from bayesd.events.messages import Message, MessageList, Messages
@@ -24,9 +24,9 @@ LINE_SECONDS = 1e-6  # between the lines of a file with no times, which are then
 class TopicDecoder:
     """A message's topic says whether it is an event, a late label or a record of the join."""
 
-    def __init__(self, config: Config, unframe: Unframe | None) -> None:
-        self._fields, self._plan, self._unframe = config.fields, config.plan(), unframe
-        self._events = EventDecoder(config, unframe, from_kafka=True)
+    def __init__(self, config: Config, unframer: Unframer | None) -> None:
+        self._fields, self._plan, self._unframer = config.fields, config.plan(), unframer
+        self._events = EventDecoder(config, unframer, from_kafka=True)
 
     def decode(self, messages: Messages, now: float) -> Batch:
         batch, plan = Batch(messages), self._plan
@@ -38,7 +38,7 @@ class TopicDecoder:
             )
             batch.join_entries = [read_entry(joined[row]) for row in range(len(joined))]
             if len(labels):
-                batch.labels, batch.rejects, batch.tombstones = decode_labels(labels, self._fields, now, self._unframe)
+                batch.labels, batch.rejects, batch.tombstones = decode_labels(labels, self._fields, now, self._unframer)
         if len(batch.messages):
             batch.events, rejects, tombstones = self._events.decode(batch.messages, now)
             batch.rejects, batch.tombstones = rejects + batch.rejects, tombstones + batch.tombstones

@@ -40,7 +40,7 @@ class Engine:
         self, model: Model, batch: Batch, runs: Runs, join: Join | None = None, budget: float = math.inf
     ) -> Result:
         """`runs` has those of the committed results. `budget` bounds the join's work, in bytes."""
-        result, admission = Result(rejects=list(batch.rejects)), Admission(self.config, model)
+        result, admission = Result(rejects=list(batch.rejects)), Admission(self.config, self.scorer, model)
         events, refused = admission.admit(batch.events, batch.messages)
         result.rejects += refused
         draft = Draft(model)

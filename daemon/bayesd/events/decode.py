@@ -7,11 +7,13 @@ import numpy as np
 from bayesd.config.schema import Config
 from bayesd.errors import Misfit
 from bayesd.events.columns import ColumnReader
-from bayesd.events.documents import Unframe, dig
+from bayesd.events.decimals import with_plain_decimals
+from bayesd.events.documents import Unframer, dig
 from bayesd.events.events import Events
 from bayesd.events.fields import (
     arrival_times,
     is_outside_value,
+    keys_of,
     outside_values,
     primary_key,
     read_ids,
@@ -39,10 +41,10 @@ class Decoded(NamedTuple):
 class EventDecoder:
     """Reads only the fields that the config names. An event with any misfit is rejected whole."""
 
-    def __init__(self, config: Config, unframe: Unframe | None = None, from_kafka: bool = False) -> None:
+    def __init__(self, config: Config, unframer: Unframer | None = None, from_kafka: bool = False) -> None:
         """Away from Kafka, a field that is named like a key or a header stands in for it."""
         self._config = config
-        self._unframe = unframe
+        self._unframer = unframer
         self._paths = config.feature_paths()
         self._training = set(config.plan().training)
         half_life = config.model.half_life
@@ -68,11 +70,12 @@ class EventDecoder:
 
     def decode(self, messages: Messages, now: float) -> Decoded:
         misfits: Misfits = {}
-        values = self._unframe(messages, misfits) if self._unframe else messages.values()
+        values = self._unframer.values(messages, misfits) if self._unframer else messages.values()
+        values = with_plain_decimals(values) if self._config.fields.root else values
         top, skipped = self._reader.read(values, misfits)
         raw = self._follow_paths(top, skipped, misfits)
         for path in self._outside:
-            sent = outside_values(messages, path)
+            sent = outside_values(messages, path, self._unframer)
             raw[path] = [each or own for each, own in zip(sent, raw[path])] if path in raw else sent
         unchanged = self._take_out_placeholders(values, raw)
 
@@ -102,9 +105,9 @@ class EventDecoder:
         if fields.time:
             events.times = self._believable(read(fields.time, read_times), messages, now)
         if not all(events.ids):
+            keys = keys_of(messages, self._unframer) if fields.are_changes else [None] * len(messages)
             for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
-                message = messages[row]
-                events.ids[row] = (fields.are_changes and primary_key(message.key)) or message.origin
+                events.ids[row] = (keys[row] and primary_key(keys[row])) or messages[row].origin
         if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
             for row in (~events.labeled).nonzero()[0].tolist():
                 if topics[row] in self._training and row not in skipped:

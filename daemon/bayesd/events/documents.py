@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import msgspec
 import numpy as np
@@ -19,8 +19,14 @@ MAX_EVENT_BYTES = 1_000_000
 MAX_DEPTH = 200
 JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
-# Gives a batch's values as JSON, and notes those that it can't: how a schema registry plugs in.
-Unframe = Callable[[Messages, Misfits], list[bytes | None]]
+
+class Unframer(Protocol):
+    """How a schema registry plugs in."""
+
+    def values(self, messages: Messages, misfits: Misfits) -> list[bytes | None]:
+        """As JSON. It notes those that it can't read."""
+
+    def keys(self, messages: Messages) -> list[bytes | None]: ...
 
 
 parse_object = msgspec.json.Decoder(dict[str, Any]).decode

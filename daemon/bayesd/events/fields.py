@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from bayesd.errors import Misfit
+from bayesd.events.documents import Unframer
 from bayesd.events.messages import Messages
 from bayesd.model.arrays import Floats, Objects
 from bayesd.model.coded import Coded
@@ -29,9 +30,15 @@ def is_outside_value(path: str) -> bool:
     return path == KEY or path.startswith(HEADER)
 
 
-def outside_values(messages: Messages, where: str) -> list[str | None]:
+def keys_of(messages: Messages, unframer: Unframer | None) -> list[bytes | None]:
+    return unframer.keys(messages) if unframer else messages.keys()
+
+
+def outside_values(messages: Messages, where: str, unframer: Unframer | None) -> list[str | None]:
     name = where.removeprefix(HEADER)
-    found = messages.keys() if where == KEY else [each and dict(each).get(name) for each in messages.headers()]
+    found = (
+        keys_of(messages, unframer) if where == KEY else [each and dict(each).get(name) for each in messages.headers()]
+    )
     return list(map(as_text, found))  # type: ignore[arg-type]
 
 

@@ -136,7 +136,9 @@ def student_scores(
     log_scales: Floats2,
     freedom: float,
     strongest: float,
+    vote: float,
     scores: OutFloats2,
+    votes: OutFloats2,
 ) -> None:
     """From [event, class or just one, number] to [event, class], with no class far behind the best.
 
@@ -157,5 +159,10 @@ def student_scores(
                 score = -(freedom + size) / 2 * math.log(1 + distance / freedom) - log_scales[member, label]
             scores[event, label] = score
             best = max(best, score if live[member, label] else best)
+        total = TINY
         for label in range(scores.shape[1]):
-            scores[event, label] = max(min(scores[event, label] - best, 0.0), -strongest)
+            scores[event, label] = score = max(min(scores[event, label] - best, 0.0), -strongest)
+            votes[event, label] = math.exp(score) if live[member, label] and score > -strongest else 0.0
+            total += votes[event, label]
+        for label in range(scores.shape[1]):
+            votes[event, label] *= vote / total

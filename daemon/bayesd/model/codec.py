@@ -11,9 +11,9 @@ from bayesd.errors import UserError
 from bayesd.model.arrays import Column
 
 FORMAT = 3
-FEW = 8
+FEW, MANY = 8, 4096
 LARGEST_DECODED = 16 << 30
-ARRAY_TYPES = {"<f8", "<i8", "<u4", "<u2", "|u1"}
+ARRAY_TYPES = {"<f8", "<f4", "<i8", "<u4", "<u2", "|u1"}
 
 
 class Damaged(Exception):
@@ -39,12 +39,15 @@ def check_format(found: int, what: str) -> None:
 
 
 def _pack_array(array: Column) -> tuple[str, tuple[int, ...], memoryview]:
-    """Whole numbers take the fewest bytes that hold them. A leading "f" marks those that are floats."""
+    """Numbers take the fewest bytes that hold them. A leading "f" marks whole numbers that are floats."""
     prefix = ""
     if array.size > FEW and array.min() >= 0 and (largest := array.max()) < 1 << 32:
         whole = array.astype(np.min_scalar_type(int(largest)))
         if array.dtype.kind == "i" or (whole == array).all():
             prefix, array = "f" * (array.dtype.kind == "f"), whole
+    if array.dtype.kind == "f" and FEW < array.size < MANY and not (array.view(np.int64) << 35).any():
+        with np.errstate(over="ignore"):
+            array = short if ((short := array.astype(np.float32)) == array).all() else array
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     return prefix + array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data
 

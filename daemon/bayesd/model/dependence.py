@@ -19,6 +19,8 @@ CELL_SHAPES = ((3, 3), (5, 2), (8, 1))
 CELLS_OF_A_SHAPE = 8
 LARGEST_GROUP = 60
 MANTISSA_BITS = 52
+# A group's scores under one covariance and under each class's own. As votes, they count only among the best classes.
+CURVES = ("shared", "by class", "shared, as a vote", "by class, as a vote")
 
 
 class Scale(NamedTuple):
@@ -56,7 +58,7 @@ class Group(NamedTuple):
     numbers: list[str]
     places: list[int]  # among the layout's numbers
     scale: Scale
-    column: int  # under the shared covariance; the next is under each class's own
+    column: int  # the first of its CURVES
 
 
 def add_pairs(layout: Layout) -> list[Combination]:
@@ -98,8 +100,8 @@ def add_groups(layout: Layout) -> list[Group]:
         names = [layout.numbers[place].slot[0] for place in some]
         owner = _group_name(names, "numbers")
         for scale in SCALES:
-            groups.append(Group(names, some.tolist(), scale, layout.column(owner, f"{scale.name}, shared", 0.0)))
-            layout.column(owner, f"{scale.name}, by class", 0.0)
+            columns = [layout.column(owner, f"{scale.name}, {curve}", 0.0) for curve in CURVES]
+            groups.append(Group(names, some.tolist(), scale, columns[0]))
     return groups
 
 

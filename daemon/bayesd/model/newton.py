@@ -123,6 +123,8 @@ def _approximate(problem: Problem, coefficients: Floats) -> tuple[Floats, Floats
     for _ in range(MAX_NEWTON_STEPS):
         expected = (chances[:, :, None] @ problem.evidence)[:, :, 0]
         factors = problem.hessian_factors(chances, expected, compact=not as_factors)
+        if as_factors:  # rounded, so that they take half the room in the model log
+            factors = factors.astype(np.float32).astype(np.float64)
         added = factors.transpose(0, 2, 1) @ factors
         gradients = (problem.weights[:, None] @ expected)[:, 0]
         gradients += _times(problem.precision, coefficients) - problem.information
@@ -138,7 +140,7 @@ def _approximate(problem: Problem, coefficients: Floats) -> tuple[Floats, Floats
         if not is_far.any():
             break
         left, problem, coefficients = left[is_far], problem.of(is_far), coefficients[is_far]
-    return information, hessians
+    return information.astype(np.float32).astype(np.float64) if as_factors else information, hessians
 
 
 def _descend(problem: Problem, coefficients: Floats, steps: Floats, losses: Floats) -> tuple[Floats, Floats, Floats]:

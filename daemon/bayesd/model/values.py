@@ -1,5 +1,6 @@
 """How JSON values are read as names and numbers, one at a time and by the column."""
 
+import base64
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from bayesd.model.arrays import Floats, Objects, objects
 from bayesd.model.coded import Coded
 
 LARGEST_NUMBER = 1e30
+LONGEST_DECIMAL = 200
 JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 MISSING_WORDS = frozenset(["", "nan", "na", "n/a", "null", "none", "\\n", "?"])  # as R, SQL and others write it
 NAME_TYPES = {str, type(None)}
@@ -36,10 +38,26 @@ def read_name(value: object) -> str | None:
     raise wrong_type("a string, number or boolean", value)
 
 
+def scaled(unscaled: bytes, scale: int) -> float:
+    """A decimal, as Java and Avro write it: a big-endian whole number, with `scale` digits after the point."""
+    if len(unscaled) > LONGEST_DECIMAL or abs(scale) > LONGEST_DECIMAL:
+        raise Misfit("a decimal has too many digits", "out_of_range")
+    return float(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
+
+
+def read_decimal(text: str, scale: int) -> float:
+    try:
+        return scaled(base64.b64decode(text, validate=True), scale)
+    except ValueError:
+        raise Misfit("expected a decimal in base64") from None
+
+
 def read_number(value: object) -> float:
     """NaN stands for missing."""
     if value is None:
         return math.nan
+    if isinstance(value, dict) and isinstance(value.get("value"), str) and type(value.get("scale")) is int:
+        value = read_decimal(value["value"], value["scale"])  # as Debezium and Confluent's Protobuf write some
     if isinstance(value, str):
         text = value
         try:
@@ -47,7 +65,8 @@ def read_number(value: object) -> float:
         except ValueError:
             if text.strip().lower() in MISSING_WORDS:
                 return math.nan
-            raise Misfit("expected a number such as 1234.5, got a string that isn't one") from None
+            hint = ". If it is a decimal in base64, set the feature's `scale`" * text.endswith("=")
+            raise Misfit(f"expected a number such as 1234.5, got a string that isn't one{hint}") from None
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise wrong_type("a number", value)
     if abs(value) > LARGEST_NUMBER:

@@ -21,13 +21,13 @@ from bayesd.service.pacing import Pacer
 from bayesd.service.session.cursors import TrainingBacklog
 from bayesd.service.session.housekeeping import Housekeeping
 from bayesd.service.session.session import Session
-from bayesd.transport.base import MAX_POLL_INTERVAL_MS, Assignment, Offsets, Partition
+from bayesd.transport.base import Assignment, Offsets, Partition
 
 log = logging.getLogger(__name__)
 
 IDLE_POLL_SECONDS = 0.2
 FOLLOW_SECONDS = 0.05  # how stale the other replicas' deltas may be; a poll of the log costs as much as a small batch
-LONGEST_REBALANCE_SECONDS = MAX_POLL_INTERVAL_MS / 1000 + 10
+REBALANCE_MARGIN_SECONDS = 10
 
 
 class Replica:
@@ -73,7 +73,9 @@ class Replica:
                 if self._joining.rebuild():
                     self._read_from(self._reached)
             self._last_assigned = self._clock.monotonic()
-        elif self._clock.monotonic() - self._last_assigned > LONGEST_REBALANCE_SECONDS:
+        elif (
+            self._clock.monotonic() - self._last_assigned > self._config.kafka.poll_interval + REBALANCE_MARGIN_SECONDS
+        ):
             raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
@@ -154,6 +156,7 @@ class Replica:
         self._joining.take_over(self._readable, ledger, self._session.cluster, self._session.client)
         self._read_from({})
         self._assignment = assignment
+        self._show_cursors(assignment)
         self._status.set_obstacle(None if self._training.is_learned else "learning the training backlog")
         self._housekeeping.run(assignment.partitions)
         log.info(
@@ -163,6 +166,16 @@ class Replica:
             ledger.model.version,
             ledger.model.events,
         )
+
+    def _show_cursors(self, assignment: Assignment) -> None:
+        """After a seek, or from `kafka.start`, lag tools would show a false lag until a partition's next event."""
+        committed = self._session.cluster.group_offsets(self._config.name)
+        moved = {each: offset for each, offset in self._reached.items() if offset != committed.get(each, 0)}
+        if moved and self._config.transactional:
+            self._writer.begin()
+            self._writer.commit(moved, assignment.fence)
+        elif moved:
+            self._member.note_offsets(moved)
 
     def _read_from(self, reached: Offsets) -> None:
         """From the ledger's cursors where `reached` doesn't say. The join is read only once it is rebuilt."""

@@ -12,7 +12,7 @@ from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
 from bayesd.engine.requests import Answerer
 from bayesd.errors import Unavailable
-from bayesd.events.documents import Unframe
+from bayesd.events.documents import Unframer
 from bayesd.model.model import Model
 from bayesd.modellog.log import ModelLog
 from bayesd.service.joining import Joining
@@ -30,19 +30,19 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 REPEAT_WARNING_SECONDS = 30
 
 
-def registry_for(config: Config) -> Unframe | None:
+def registry_for(config: Config) -> Unframer | None:
     if not config.schema_registry:
         return None
-    from bayesd.events.registry import Registry
+    from bayesd.events.registry.registry import Registry
 
-    return Registry(config.schema_registry).unframe
+    return Registry(config.schema_registry)
 
 
 class Service:
     def __init__(self, config: Config, connect: Callable[[Kafka], Cluster], status: Status, clock: Clock) -> None:
         self._connect, self._status, self._clock = connect, status, clock
         self._transactional_id = f"{config.name}.{uuid.uuid4()}"
-        self._unframe = registry_for(config)
+        self._unframer = registry_for(config)
         self._log = ModelLog(config.plan().model_log, clock, status.keep_going)
         self._joining = Joining(config, clock)
         self._training = TrainingBacklog(config.plan().training)
@@ -97,6 +97,6 @@ class Service:
             raise
 
     def _replica(self, session: Session) -> Replica:
-        decoder = TopicDecoder(self._engine.config, self._unframe)
+        decoder = TopicDecoder(self._engine.config, self._unframer)
         parts = self._log, self._joining, self._training, self._pacer, self._monitors, self._status, self._clock
         return Replica(self._engine, decoder, session, *parts)

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from bayesd.config.schema import Position
-from bayesd.errors import Unavailable
+from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Headers, Messages
 
 T = TypeVar("T")
@@ -17,8 +17,15 @@ FETCH_BYTES = 50 << 20  # room for many partitions: librdkafka starves those tha
 QUEUED_BYTES = 16 << 20
 FETCH_WAIT_MS = 500
 RETRY_BACKOFF_MS = 5  # each transaction's first request is retried while the last one's markers are written
-MAX_POLL_INTERVAL_MS = 60_000  # also how long a stuck member can hold up a rebalance
+SESSION_HINT = (
+    "the broker refuses this kafka.session_timeout. It must be within the broker's group.min.session.timeout.ms (6s by "
+    "default) and group.max.session.timeout.ms, and at most its transaction.max.timeout.ms"
+)
 ACL_HINT = "docs/operations.md lists the ACLs that bayesd needs"
+
+
+class Refused(UserError):
+    """The cluster's policy doesn't allow a topic of this shape."""
 
 
 class Partition(NamedTuple):
@@ -127,11 +134,21 @@ class Cluster(Protocol):
 
     def settings(self, name: str) -> dict[str, str]: ...
 
-    def create(self, name: str, partitions: int, replicas: int, settings: dict[str, str]) -> bool:
+    def broker_settings(self) -> dict[str, str]:
+        """Empty where they may not be read."""
+
+    def create(
+        self, name: str, partitions: int, replicas: int, settings: dict[str, str], dry_run: bool = False
+    ) -> bool:
         """False if the cluster has too few brokers."""
 
+    def stable_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """Where the oldest open transaction begins, or else the end."""
+
+    def move_group(self, group: str, offsets: Offsets) -> None:
+        """For lag tools. It does nothing while the group has members."""
+
     def alter(self, name: str, settings: dict[str, str]) -> None: ...
-    def check_may_create(self, names: list[str]) -> None: ...
     def check_may_join(self, group: str) -> None: ...
     def offsets(self, partitions: Iterable[Partition], position: Position) -> dict[Partition, int]: ...
     def group_offsets(self, group: str) -> dict[Partition, int]: ...

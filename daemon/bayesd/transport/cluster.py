@@ -1,22 +1,30 @@
 """Topics, their settings and their offsets. This is off the hot path, so both clients use kafka-python's."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 from kafka.net.compat import KafkaNetClient
 
 from bayesd.config.schema import Kafka, Position
 from bayesd.errors import Unavailable, UserError
-from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, Topic, within
+from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, Refused, Topic, within
 from bayesd.transport.connection import common_settings, first_obstacle, translated
 
 T = TypeVar("T")
 
 LISTENER_HINT = "Check advertised.listeners"
+POLICY_ERRORS = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+    errors.InvalidTopicError,
+)
 
 
 class KafkaCluster:
@@ -70,14 +78,14 @@ class KafkaCluster:
 
     def usual_replicas(self) -> int:
         """Kafka creates topics on brokers that are down, but not on one that it has never seen or has forgotten."""
+        return max(int(self.broker_settings().get("offsets.topic.replication.factor", 1)), len(self.brokers()))
+
+    def broker_settings(self) -> dict[str, str]:
         broker = ConfigResource(ConfigResourceType.BROKER, str(next(iter(self._network.cluster.brokers())).node_id))
-        wanted = 1
-        with suppress(
-            UserError, Unavailable, KeyError
-        ):  # the least ACLs don't allow this, and managed clusters may not
+        with suppress(UserError, Unavailable, KeyError):  # the least ACLs don't allow it, and managed clusters may not
             described = self._call("describing a broker", lambda: self._admin.describe_configs([broker], False, "all"))
-            wanted = int(described["broker"][broker.name]["offsets.topic.replication.factor"]["value"])
-        return max(wanted, len(self.brokers()))
+            return _values(described["broker"][broker.name])
+        return {}
 
     def topics(self, names: list[str]) -> dict[str, Topic]:
         found, admin = {}, self._admin
@@ -100,19 +108,23 @@ class KafkaCluster:
         )
         if not (settings := described.get("topic", {}).get(name)):
             raise Unavailable(f"the broker gave no settings for {name}")
-        return {key: setting["value"] for key, setting in settings.items()}
+        return _values(settings)
 
-    def create(self, name: str, partitions: int, replicas: int, settings: dict[str, str]) -> bool:
+    def create(
+        self, name: str, partitions: int, replicas: int, settings: dict[str, str], dry_run: bool = False
+    ) -> bool:
         def create() -> bool:
             topic = {"num_partitions": partitions, "replication_factor": replicas, "configs": settings}
             try:
                 with suppress(errors.TopicAlreadyExistsError):  # another replica was first
-                    self._admin.create_topics({name: topic})
+                    self._admin.create_topics({name: topic}, validate_only=dry_run)
             except errors.InvalidReplicationFactorError:
                 return False
-            except (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidTopicError) as error:
-                raise UserError(f"the broker won't create {name} ({error}). Create it with {settings}.") from None
-            self._admin.wait_for_topics([name])
+            except POLICY_ERRORS as error:
+                said = re.search(r"error_message=(['\"])(.*?)\1", str(error))  # the client quotes the whole exchange
+                raise Refused(said[2] if said else type(error).__name__) from None
+            if not dry_run:
+                self._admin.wait_for_topics([name])
             return True
 
         return self._call(f"creating the topic {name}", create)
@@ -122,10 +134,6 @@ class KafkaCluster:
         results = self._call(doing, lambda: self._admin.alter_configs([resource], raise_on_unknown=False))
         if (result := results["topic"][name]) != "OK":
             raise UserError(f"{doing} failed: {result}")
-
-    def check_may_create(self, names: list[str]) -> None:
-        shapes = {name: {"num_partitions": 1, "replication_factor": len(self.brokers()[:3])} for name in names}
-        self._call(f"creating {', '.join(names)}", lambda: self._admin.create_topics(shapes, validate_only=True))
 
     def check_may_join(self, group: str) -> None:
         self.group_offsets(group)  # waits for a new cluster's coordinator
@@ -147,6 +155,16 @@ class KafkaCluster:
             return {Partition(*partition): found[partition] for partition in wanted}
 
         return self._call("looking up offsets", look_up) if wanted else {}
+
+    def stable_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        wanted = {TopicPartition(*partition): OffsetSpec.LATEST for partition in partitions}
+        look_up = partial(self._admin.list_partition_offsets, wanted, "read_committed")
+        found = self._call("looking up offsets", look_up) if wanted else {}
+        return {Partition(*partition): at.offset for partition, at in found.items()}
+
+    def move_group(self, group: str, offsets: Offsets) -> None:
+        moved = {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+        self._call(f"moving the group {group}", lambda: self._admin.alter_group_offsets(group, moved))
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
         admin = self._admin
@@ -173,3 +191,7 @@ class KafkaCluster:
     def _call(self, doing: str, call: Callable[[], T]) -> T:
         with translated(doing):
             return within(REQUEST_SECONDS, doing, call)
+
+
+def _values(described: dict[str, Any]) -> dict[str, str]:
+    return {key: setting["value"] for key, setting in described.items() if setting["value"] is not None}

@@ -9,9 +9,11 @@ from typing import Any
 
 from kafka import errors
 
-from bayesd.config.schema import Kafka, Tls
+from bayesd.config.schema import Kafka
 from bayesd.errors import Unavailable, UserError
-from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS
+from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, SESSION_HINT
+from bayesd.transport.tls import tls_context
+from bayesd.transport.tokens import TokenSource
 
 # The clients log every retry, and at some levels payloads. What matters reaches the user as an exception.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
@@ -27,22 +29,10 @@ def security_protocol(kafka: Kafka) -> str:
     return ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT")
 
 
-def tls_context(tls: Tls) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-        context.check_hostname = tls.verify_hostname
-        if tls.cert_file:
-            password = tls.key_password.get_secret_value() if tls.key_password else ""
-            context.load_cert_chain(tls.cert_file, tls.key_file, password)
-    except OSError as error:
-        raise UserError(f"kafka.tls: expected PEM files, and key_password if the key has one ({error})") from None
-    return context
-
-
 def common_settings(kafka: Kafka) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "bootstrap_servers": kafka.bootstrap_servers,
-        "client_id": "bayesd",
+        "client_id": kafka.client_id,
         "security_protocol": security_protocol(kafka),
         "bootstrap_timeout_ms": REQUEST_SECONDS * 500,
         "reconnect_backoff_max_ms": 1000,
@@ -51,7 +41,10 @@ def common_settings(kafka: Kafka) -> dict[str, Any]:
         settings["api_version"] = EMBEDDED_API_VERSION
     if kafka.tls:
         settings |= {"ssl_context": tls_context(kafka.tls), "ssl_check_hostname": kafka.tls.verify_hostname}
-    if kafka.sasl:
+    if kafka.sasl and kafka.sasl.uses_tokens:
+        (tokens := TokenSource(kafka.sasl)).current()  # within the client, the cause of a failure would be lost
+        settings |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
+    elif kafka.sasl:
         settings |= {
             "sasl_mechanism": kafka.sasl.mechanism,
             "sasl_plain_username": kafka.sasl.username,
@@ -68,6 +61,8 @@ def translated(doing: str) -> Iterator[None]:
         raise UserError(f"permission denied while {doing}: {error}. {ACL_HINT}.") from None
     except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:
         raise UserError(f"the broker refused the login. Check kafka.sasl: {error}") from None
+    except (errors.InvalidSessionTimeoutError, errors.InvalidTransactionTimeoutError):
+        raise UserError(SESSION_HINT) from None
     except (Unavailable, UserError):
         raise
     except Exception as error:  # not only its own: stale metadata, for one, comes out as a KeyError

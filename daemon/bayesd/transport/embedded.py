@@ -5,7 +5,7 @@ and writes markers with no checksum, so it shows the daemon at work and proves n
 exactly-once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,6 +24,15 @@ class EmbeddedCluster(KafkaCluster):
 
     def settings(self, name: str) -> dict[str, str]:
         return {}
+
+    def broker_settings(self) -> dict[str, str]:
+        return {}
+
+    def stable_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self.offsets(partitions, "latest")
+
+    def move_group(self, group: str, offsets: Offsets) -> None:
+        pass
 
     def check_may_join(self, group: str) -> None:
         pass

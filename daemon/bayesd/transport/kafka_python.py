@@ -25,9 +25,10 @@ STRIPE = 100
 class KafkaPython:
     def __init__(self, kafka: Kafka, group: str) -> None:
         self._group = group
-        self._timeout = kafka.session_timeout
+        self._timeout, self._poll_interval = kafka.session_timeout, kafka.poll_interval
         self._common = common_settings(kafka) | {"metrics_enabled": False, "allow_auto_create_topics": kafka.embedded}
         self._reading = self._common | {
+            "client_rack": kafka.rack,
             "auto_offset_reset": "none",
             "enable_auto_commit": False,
             "check_crcs": not kafka.embedded,
@@ -45,7 +46,7 @@ class KafkaPython:
             "group_id": self._group,
             "session_timeout_ms": int(self._timeout * 1000),
             "heartbeat_interval_ms": min(int(self._timeout * 200), 1000),
-            "max_poll_interval_ms": base.MAX_POLL_INTERVAL_MS,
+            "max_poll_interval_ms": int(self._poll_interval * 1000),
             "partition_assignment_strategy": [RoundRobinPartitionAssignor],
         }
         return Member(self._reading | settings, topics)

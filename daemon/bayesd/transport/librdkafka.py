@@ -16,6 +16,7 @@ from bayesd.events.messages import Headers, Message, Messages
 from bayesd.transport import base
 from bayesd.transport.base import Assignment, Meanwhile, Offsets, Partition, WriterLimits, within
 from bayesd.transport.connection import security_protocol
+from bayesd.transport.tokens import TokenSource
 
 Record: Any = ck.Message
 
@@ -28,16 +29,23 @@ def translated(doing: str) -> Iterator[None]:
         error = failure.args[0]
         if "AUTHORIZATION" in error.name():
             raise UserError(f"permission denied while {doing}: {error.str()}. {base.ACL_HINT}.") from None
+        if error.name() in ("INVALID_SESSION_TIMEOUT", "INVALID_TRANSACTION_TIMEOUT"):
+            raise UserError(base.SESSION_HINT) from None
         raise Unavailable(f"{doing} failed: {error.name()}: {error.str()}") from failure
+
+
+def _token(source: TokenSource, _: object) -> tuple[str, float, str, dict[str, str]]:
+    token = source.current()
+    return token.value, token.expires, "bayesd", source.extensions()
 
 
 class Librdkafka:
     def __init__(self, kafka: Kafka, group: str) -> None:
         self._group = group
-        self._timeout = kafka.session_timeout
+        self._timeout, self._poll_interval = kafka.session_timeout, kafka.poll_interval
         common: dict[str, Any] = {
             "bootstrap.servers": ",".join(kafka.bootstrap_servers),
-            "client.id": "bayesd",
+            "client.id": kafka.client_id,
             "security.protocol": security_protocol(kafka),
             "allow.auto.create.topics": kafka.embedded,
             "reconnect.backoff.max.ms": 1000,
@@ -51,10 +59,13 @@ class Librdkafka:
             common["ssl.endpoint.identification.algorithm"] = "https" if tls.verify_hostname else "none"
             if tls.key_password:
                 common["ssl.key.password"] = tls.key_password.get_secret_value()
-        if sasl := kafka.sasl:
+        if (sasl := kafka.sasl) and sasl.uses_tokens:
+            common |= {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": partial(_token, TokenSource(sasl))}
+        elif sasl:
             common |= {"sasl.mechanism": sasl.mechanism, "sasl.username": sasl.username, "sasl.password": sasl.secret()}
         self._common = common
         self._reading = common | {
+            "client.rack": kafka.rack,
             "auto.offset.reset": "error",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -76,7 +87,7 @@ class Librdkafka:
             "group.id": self._group,
             "session.timeout.ms": int(self._timeout * 1000),
             "heartbeat.interval.ms": min(int(self._timeout * 200), 1000),
-            "max.poll.interval.ms": base.MAX_POLL_INTERVAL_MS,
+            "max.poll.interval.ms": int(self._poll_interval * 1000),
             "partition.assignment.strategy": "roundrobin",
         }
         return Member(self._reading | settings, topics)

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+from pydantic import Field
+
 from bayesd.model.arrays import Column, Floats
 from bayesd.model.features.base import Feature
 from bayesd.model.layout import ChoiceSpec, Layout, NumberSpec
@@ -15,12 +18,15 @@ PSEUDO_COUNT = 2.0
 class Number(Feature):
     kind: Literal["number"]
     distribution: Literal["auto", "gaussian", "lognormal", "poisson", "histogram"] = "auto"
+    scale: int | None = Field(default=None, ge=-100, le=100)
 
     @property
     def basis(self) -> str:
         return {"lognormal": "number (logarithm)", "poisson": "number (count)"}.get(self.distribution, "number")
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
+        if self.scale is not None and not isinstance(values, np.ndarray):
+            values = [{"value": each, "scale": self.scale} if each and type(each) is str else each for each in values]
         return read_numbers(values, misfits)
 
     def lay_out(self, name: str, settings: ModelSettings, layout: Layout) -> None:

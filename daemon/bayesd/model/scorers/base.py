@@ -86,8 +86,26 @@ class KeyLogs:
         if len(self._places) <= self._at_once:
             self._logs = self._work_out(self._keys, slice(None))
 
-    def weighed(self, plain: Floats, decisive: Floats) -> Iterator[tuple[int, Floats]]:
-        """Runs of rows, each as its first row and [row, class]. The factors are [member, table]."""
+    def by_target(
+        self, columns: Ints, has_decisive: bool, coefficients: Floats, targets: Ints
+    ) -> Iterator[tuple[tuple[int, Floats], Ints]]:
+        """Weighed runs of rows, each with its tables' targets.
+
+        A table's column may be followed by a decisive one, which lets the model count on a few strong keys more, or
+        less, than on many weak ones.
+        """
+        plain, decisive = (
+            coefficients.take(columns, axis=1),
+            coefficients.take(columns + has_decisive, axis=1) * has_decisive,
+        )
+        own, of_decisive = targets.take(columns), targets.take(columns + has_decisive)
+        parts = [(plain, decisive, own)]
+        if (own != of_decisive).any():
+            parts = [(plain, 0 * decisive, own), (0 * plain, decisive, of_decisive)]
+        return ((run, own) for plain, decisive, own in parts for run in self._weighed(plain, decisive))
+
+    def _weighed(self, plain: Floats, decisive: Floats) -> Iterator[tuple[int, Floats]]:
+        """Each run is its first row, and [row, class]. The factors are [member, table]."""
         for first in range(0, len(self._places), self._at_once):
             run, keys, logs = slice(first, first + self._at_once), self._keys, self._logs
             if logs is None:

@@ -120,9 +120,8 @@ class ChoiceEvidence(Evidence):
         self.known = logs.seen.take(self._named_ids) @ np.ones(len(named), bool)
 
     def add_to(self, out: Floats, events: Ints, coefficients: Floats, targets: Ints) -> None:
-        plain = coefficients.take(self._scorer.columns, axis=1)
-        ((_, weighed),) = self._logs.weighed(plain, np.zeros(plain.shape))
-        bag_kernels.add_choices(self._ids, weighed, targets.take(self._scorer.columns), events, out)
+        for (_, weighed), own in self._logs.by_target(self._scorer.columns, False, coefficients, targets):
+            bag_kernels.add_choices(self._ids, weighed, own, events, out)
 
     def unknown_shares(self, events: Ints) -> dict[str, Floats]:
         ids = self._named_ids.take(events, axis=0).T

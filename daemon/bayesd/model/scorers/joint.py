@@ -12,14 +12,15 @@ from bayesd.model.bags import Labeled
 from bayesd.model.cohort import Cohort, Members
 from bayesd.model.comoments import MOST_CLASSES, Comoments
 from bayesd.model.delta import Delta
-from bayesd.model.dependence import Group
+from bayesd.model.dependence import CURVES, Group
 from bayesd.model.features.base import Values
 from bayesd.model.scorers.base import Evidence
 
 DEGREES_OF_FREEDOM = 4.0
 STRONGEST_EVIDENCE = 15.0  # in nats
+VOTE = 3.0  # in nats, that a curve shares among the classes
 RIDGE = 1e-4  # of each number's variance
-IMAGINED = 0.3  # events for each number, that lean a covariance to a simpler one
+IMAGINED = 0.15  # events for each number, that lean a covariance to a simpler one
 
 
 class Shapes(NamedTuple):
@@ -46,14 +47,14 @@ class JointScorer:
         shapes, size = cohort.derived(self._shapes), observed.shape[1]
         points = (observed - members.spread(shapes.centres)) * members.spread(shapes.inverse_scales)
         densities.fill_missing(shapes.precisions, members.of, np.empty(size), points)
-        padded, scores = members.pad(points), np.empty((2, len(points), cohort.width))
+        padded, scores = members.pad(points), np.empty((len(CURVES), len(points), cohort.width))
         for whiteners, centres, log_scales, out in (
-            (shapes.shared_whiteners, shapes.shared_centres, 0 * shapes.log_scales, scores[0]),
-            (shapes.own_whiteners, shapes.own_centres, shapes.log_scales, scores[1]),
+            (shapes.shared_whiteners, shapes.shared_centres, 0 * shapes.log_scales, scores[::2]),
+            (shapes.own_whiteners, shapes.own_centres, shapes.log_scales, scores[1::2]),
         ):
             whitened = members.unpad(padded @ whiteners).reshape(len(points), -1, size)
-            curves = centres, log_scales, DEGREES_OF_FREEDOM, STRONGEST_EVIDENCE
-            densities.student_scores(whitened, members.of, cohort.live, *curves, out)
+            curves = centres, log_scales, DEGREES_OF_FREEDOM, STRONGEST_EVIDENCE, VOTE
+            densities.student_scores(whitened, members.of, cohort.live, *curves, out[0], out[1])
         if (is_missing := observed != observed).any():
             scores[:, is_missing.all(axis=1)] = 0
         return JointEvidence(scores, members.of, self._group.column)
@@ -100,7 +101,7 @@ class JointScorer:
 
 @dataclass
 class JointEvidence(Evidence):
-    scores: Floats  # [shared | own, event, class]
+    scores: Floats  # [curve, event, class]
     members: Ints
     column: int
 

@@ -142,17 +142,10 @@ class TermEvidence(Evidence):
 
     def add_to(self, out: Floats, events: Ints, coefficients: Floats, targets: Ints) -> None:
         bag, columns = self._terms.bag, self._scorer.columns
-        plain, decisive = self._coefficients(coefficients)
-        parts = [(plain, decisive, columns)]
-        if self._uses_lifts and targets[columns[0]] != targets[columns[0] + 1]:
-            parts = [(plain, 0 * decisive, columns), (0 * plain, decisive, columns + 1)]
-        for plain, decisive, own in parts:
-            for logs in self._logs.weighed(plain, decisive):
-                kernels.add_terms(
-                    bag.starts, self._logs.rows, self._amounts, self._factors, *logs, targets.take(own), events, out
-                )
+        for logs, own in self._logs.by_target(columns, self._uses_lifts, coefficients, targets):
+            kernels.add_terms(bag.starts, self._logs.rows, self._amounts, self._factors, *logs, own, events, out)
         if self._absent is not None:
-            scores = (self._absent * plain[:, :1]).take(self._members.of.take(events), axis=0)
+            scores = (self._absent * coefficients[:, columns[0], None]).take(self._members.of.take(events), axis=0)
             out[:, targets[columns[0]]] += scores * self._terms.present[events, None]
 
     def unknown_shares(self, events: Ints) -> dict[str, Floats]:
@@ -164,7 +157,8 @@ class TermEvidence(Evidence):
 
     def credits(self, coefficients: Floats, winners: Ints, rivals: Ints) -> Credits:
         terms, bag, margins = self._terms, self._terms.bag, np.zeros(len(self._terms.bag.ids))
-        for logs in self._logs.weighed(*self._coefficients(coefficients)):
+        together = np.zeros(coefficients.shape[1], np.int64)
+        for logs, _ in self._logs.by_target(self._scorer.columns, self._uses_lifts, coefficients, together):
             kernels.entry_margins(
                 bag.starts, self._logs.rows, self._amounts, self._factors, *logs, winners, rivals, margins
             )
@@ -176,8 +170,3 @@ class TermEvidence(Evidence):
             margins = sum_by(terms.entries, by_occurrence, len(margins))
         starts = bag.starts[:: self._segments].copy()
         return Credits(self._scorer.spec.feature, starts, margins, lambda entries: terms.spell(firsts.take(entries)))
-
-    def _coefficients(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """The decisive column lets the model count on a few strong terms more, or less, than on many weak ones."""
-        plain = coefficients.take(self._scorer.columns, axis=1)
-        return plain, coefficients.take(self._scorer.columns + 1, axis=1) if self._uses_lifts else 0 * plain

@@ -71,6 +71,9 @@ class Metrics:
         self._committed = make.gauge("last_commit_timestamp_seconds", "When this replica last committed, or started.")
         self._committed.set(clock.now())
         self._lag = make.gauge("consumer_lag_records", "Offsets still to read in this replica's partitions.", "topic")
+        self.held_back = make.gauge(
+            "held_back_partitions", "Inputs that wait behind their producer's open transaction."
+        )
         self._log_lag = make.gauge("model_log_lag_records", "Offsets of the model log still to apply.")
         self.report_lag(dict.fromkeys(config.plan().consumed, 0), 0, 0)
 

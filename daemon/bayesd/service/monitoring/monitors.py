@@ -8,6 +8,7 @@ from bayesd.modellog.ledger import Ledger
 from bayesd.service.monitoring.metrics import Metrics
 from bayesd.service.monitoring.notices import Notices
 from bayesd.service.monitoring.status import Status
+from bayesd.transport.base import Offsets
 
 
 class Monitors:
@@ -27,6 +28,10 @@ class Monitors:
         self._notices.see_rejects(result.rejects)
         self._notices.absences.see(batch.events)
         self._notices.see_classes(result.new_classes, self._ledger().model)
+
+    def see_held_back(self, offsets: Offsets) -> None:
+        self.metrics.held_back.set(len(offsets))
+        self._notices.see_held_back(offsets)
 
     def review(self, config: Config, lags: Mapping[str, int], log_lag: int, partitions: int) -> None:
         self.metrics.report_lag(lags, log_lag, partitions)

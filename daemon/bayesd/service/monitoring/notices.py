@@ -13,6 +13,7 @@ from bayesd.events.events import Absences
 from bayesd.events.messages import Reject
 from bayesd.model.model import Model
 from bayesd.model.twins import twins
+from bayesd.transport.base import Offsets, Partition
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,10 @@ REPEAT_SECONDS = 600
 MOST_TWINS = 10  # for one batch
 TYPO_HINT = "If it is a typo, `bayesd model forget --class` removes it"
 ENOUGH_EVENTS = 100  # to say that a field never comes
+
+
+def held_back_at(partition: Partition, offset: int) -> str:
+    return f"from offset {offset} of {partition}. Nothing after it is read until its producer commits or aborts"
 
 
 class Notices:
@@ -44,6 +49,10 @@ class Notices:
     def see_rejects(self, rejects: list[Reject]) -> None:
         for reason, (message, _, cause) in {reject.reason: reject for reject in rejects}.items():
             self._warn(f"making dead letters of the kind {reason}", f", such as {message.origin}: {cause}")
+
+    def see_held_back(self, offsets: Offsets) -> None:
+        for partition, offset in offsets.items():
+            self._warn(f"{partition.topic} is held back by an open transaction", f", {held_back_at(partition, offset)}")
 
     def review(self, config: Config, drift: DriftMonitor, model: Model) -> None:
         for (watched, feature), signal in drift.signals.items():

@@ -9,11 +9,12 @@ from bayesd.modellog.log import ModelLog
 from bayesd.service.joining import Joining
 from bayesd.service.monitoring.monitors import Monitors
 from bayesd.service.session.session import Session
-from bayesd.transport.base import Partition
+from bayesd.transport.base import Offsets, Partition
 
 log = logging.getLogger(__name__)
 
 EVERY_SECONDS = 2
+HELD_BACK_SECONDS = 5  # before a transaction counts as holding an input back
 TRIM_RETRY_SECONDS = 600
 
 
@@ -27,6 +28,7 @@ class Housekeeping:
         self._every = Every(EVERY_SECONDS, clock)
         self._trimmed: dict[Partition, int] = {}
         self._trim_from = 0.0
+        self._waiting: dict[Partition, tuple[int, float]] = {}  # with a backlog: at which offset, and since when
 
     def run_if_due(self, assigned: list[Partition]) -> None:
         if self._every.is_due():
@@ -41,12 +43,28 @@ class Housekeeping:
             lags[partition.topic] += max(ends.get(partition, 0) - ledger.cursor(partition).offset, 0)
         self.caught_up = not any(lags.values())
         self._monitors.review(self._config, lags, max(ends[self._log.partition] - self._log.position, 0), len(assigned))
+        self._monitors.see_held_back(self._held_back([each for each in assigned if each.topic in plan.inputs], ends))
         self._joining.set_horizon(ledger, ends, now, self._cluster)
 
         obsolete = {each: ledger.cursor(each).closed for each in assigned if each.topic == plan.join}
         if Partition(plan.events[0], 0) in assigned:  # the group's choice of one replica to tend the log
             obsolete[self._log.partition] = self._log.maintain(self._config.model.history)
         self._trim({each: offset for each, offset in obsolete.items() if offset > self._trimmed.get(each, 0)})
+
+    def _held_back(self, inputs: list[Partition], ends: Offsets) -> Offsets:
+        """Those that are read up to another producer's open transaction, with where it begins."""
+        now, before, cursors = (
+            self._clock.monotonic(),
+            self._waiting,
+            {each: self._log.ledger.cursor(each).offset for each in inputs},
+        )
+        self._waiting = {
+            each: before[each] if each in before and before[each][0] == offset else (offset, now)
+            for each, offset in cursors.items()
+            if offset < ends.get(each, 0)
+        }
+        stuck = [each for each, (_, since) in self._waiting.items() if now - since >= HELD_BACK_SECONDS]
+        return {each: at for each, at in self._cluster.stable_offsets(stuck).items() if at <= cursors[each]}
 
     def _trim(self, obsolete: dict[Partition, int]) -> None:
         """Nothing depends on it but disk space, so no failure of it stops the work."""

@@ -10,7 +10,7 @@ from bayesd.errors import UserError
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.log import RECOVERY, ModelLog
 from bayesd.modellog.records import Claim
-from bayesd.service.session.topics import create_topic
+from bayesd.service.session.creation import create_topic, shape_of
 from bayesd.transport.base import Cluster, WriterLimits
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def leave_marker(cluster: Cluster, config: Config) -> None:
     name = config.plan().marker
     try:
         if not cluster.topics([name]):
-            create_topic(cluster, name, 1, {})
+            create_topic(cluster, name, shape_of(name, config, {}))
         if not _has_records(cluster, name):
             with closing(cluster.client(config.name).writer(WriterLimits(1000, 1000))) as writer:
                 writer.send(name, [MARKER], [b"marker"], partition=0)

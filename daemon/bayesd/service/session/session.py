@@ -7,7 +7,7 @@ from bayesd.engine.engine import Engine
 from bayesd.errors import Unavailable
 from bayesd.modellog.log import ModelLog
 from bayesd.service.session import cursors, identity
-from bayesd.service.session.topics import needed_operations, provision, strengthen
+from bayesd.service.session.topics import check_session_timeout, needed_operations, provision, strengthen
 from bayesd.transport.base import Cluster, Partition, Topic
 
 TRUSTED_SECONDS = 0.5  # less than it takes to delete a topic, create it again and refill it
@@ -30,6 +30,7 @@ class Session:
 
         self._check_unchanged()  # before anything that has been deleted is created again
         identity.check_log_not_lost(cluster, config)
+        check_session_timeout(cluster, config)
         self.topics = topics = provision(cluster, config, needed_operations(config))
         strengthen(cluster, config, topics)
 

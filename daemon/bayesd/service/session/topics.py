@@ -1,32 +1,23 @@
-"""Creates the topics that are bayesd's to create, and checks that all of them are fit to use."""
+"""Checks that the topics, and the broker's limits, are fit to use."""
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bayesd.config.schema import Config
 from bayesd.errors import Unavailable, UserError
-from bayesd.events.documents import MAX_EVENT_BYTES
-from bayesd.transport.base import ACL_HINT, Cluster, Partition, Topic, WriterLimits
+from bayesd.service.session import creation
+from bayesd.service.session.creation import create_topic, listed, shape_of
+from bayesd.transport.base import ACL_HINT, SESSION_HINT, Cluster, Partition, Topic, WriterLimits
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PARTITIONS = 6
-MOST_REPLICAS = 3
-# Trimming frees whole segments only. Kafka's own are 1 GiB or a week long.
-SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": str(4 * 3600 * 1000)}
-KAFKA_MESSAGE_BYTES = 1_048_588
 SENDING_MS = 60_000
 BATCH_OVERHEAD = 512
 LARGEST_BATCH = 500_000
-JOIN_MESSAGE_BYTES = 4 * MAX_EVENT_BYTES
-# Kafka must never drop any of the model log or the join topic. bayesd trims them itself.
-KEEP_EVERYTHING = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "unclean.leader.election.enable": "false",
-}
+FEW_REPLICAS = "%s has only %d replicas. Add more with kafka-reassign-partitions.sh"
+FOR_EVER = 10**15  # in ms or bytes, for a cluster that allows no -1
 
 
 @dataclass
@@ -71,74 +62,69 @@ def check_existing(cluster: Cluster, config: Config, needed: dict[str, set[str]]
             raise UserError(f"permission denied: {', '.join(sorted(denied))} on the topic {name}. {ACL_HINT}.")
     topics = Topics(found, {name: cluster.settings(name) for name in found if "WRITE" in needed[name]})
     for name in topics.settings.keys() & {plan.model_log, plan.join}:
-        safe = dict(KEEP_EVERYTHING)
-        if name == plan.join and topics.settings[name] and _message_bytes(topics.settings[name]) < JOIN_MESSAGE_BYTES:
-            safe["max.message.bytes"] = str(JOIN_MESSAGE_BYTES)
-        if unsafe := [
-            f"{key}={value}" for key, value in safe.items() if topics.settings[name].get(key, value) != value
-        ]:
+        needed_here = creation.USUAL_DEFAULTS | shape_of(name, config, found).needed
+        if unsafe := {
+            key: value
+            for key, value in needed_here.items()
+            if not _is_as_safe(topics.settings[name].get(key, value), value)
+        }:
             raise UserError(
                 f"{name} has settings under which Kafka could lose what was learned. Run: kafka-configs.sh "
-                f"--alter --topic {name} --add-config {','.join(unsafe)} --bootstrap-server ..."
+                f"--alter --topic {name} --add-config {listed(unsafe)} --bootstrap-server ..."
             )
     return topics
 
 
 def provision(cluster: Cluster, config: Config, needed: dict[str, set[str]]) -> Topics:
-    plan, topics = config.plan(), check_existing(cluster, config, needed)
+    topics = check_existing(cluster, config, needed)
     if not (missing := [name for name in needed if name not in topics.found]):
         return topics
-    partitions = max(
-        (topics.found[name].size for name in plan.events if name in topics.found), default=DEFAULT_PARTITIONS
-    )
-    durable = KEEP_EVERYTHING | SEGMENTS
-    shapes = {
-        plan.model_log: (1, durable),
-        plan.join: (partitions, durable | {"max.message.bytes": str(JOIN_MESSAGE_BYTES)}),
-        # Dead letters keep their timestamps, so retention by time would delete an old event's at once.
-        plan.dead_letters: (1, {"retention.ms": "-1", "max.message.bytes": str(2 * KAFKA_MESSAGE_BYTES)}),
-    }
     for name in missing:
-        create_topic(cluster, name, *shapes.get(name, (partitions, {})), in_sync=name in (plan.model_log, plan.join))
+        create_topic(cluster, name, shape_of(name, config, topics.found))
     topics = check_existing(cluster, config, needed)
     if len(topics.found) < len(needed):
         raise Unavailable("the new topics haven't reached every broker yet")
     return topics
 
 
-def create_topic(cluster: Cluster, name: str, partitions: int, settings: dict[str, str], in_sync: bool = False) -> None:
-    """With as many replicas as the cluster has brokers, up to three, those that are down included."""
-    for replicas in range(MOST_REPLICAS, min(cluster.usual_replicas(), MOST_REPLICAS) - 1, -1):
-        if cluster.create(name, partitions, replicas, settings | (_in_sync(replicas) if in_sync else {})):
-            log.info("created the topic %s: %d partitions, replication factor %d", name, partitions, replicas)
-            return
-    raise Unavailable(f"too few brokers are up to create {name} with {replicas} replicas")
+def check_session_timeout(cluster: Cluster, config: Config) -> None:
+    """Where the broker's limits may be read. Elsewhere the broker says so, once the replica joins."""
+    limits, timeout = cluster.broker_settings(), config.kafka.session_timeout * 1000
+    least, most = (float(limits.get(f"group.{end}.session.timeout.ms", timeout)) for end in ("min", "max"))
+    most = min(most, float(limits.get("transaction.max.timeout.ms", most)) if config.transactional else most)
+    if not least <= timeout <= most:
+        raise UserError(f"{SESSION_HINT}. This one takes {least / 1000:g}s to {most / 1000:g}s.")
+
+
+def weaknesses(cluster: Cluster, config: Config, topics: Topics) -> Iterator[tuple[str, dict[str, str], bool]]:
+    """Each internal topic, the settings that bayesd would have given it and it lacks, and whether it lacks replicas."""
+    for name in sorted(topics.settings.keys() & {config.plan().model_log, config.plan().join}):
+        held, replicas = topics.settings[name], topics.found[name].replicas
+        wanted = {key: value for key, value in creation.SEGMENTS.items() if int(held.get(key, value)) > int(value)}
+        wanted |= {
+            key: value for key, value in creation.in_sync(replicas).items() if int(held.get(key, value)) < int(value)
+        }
+        yield name, wanted, replicas < min(len(cluster.brokers()), creation.MOST_REPLICAS)
 
 
 def strengthen(cluster: Cluster, config: Config, topics: Topics) -> None:
     """Brings internal topics that were made beforehand up to what bayesd would make, or else says how to."""
-    plan = config.plan()
-    for name in sorted(topics.settings.keys() & {plan.model_log, plan.join}):
-        held, replicas = topics.settings[name], topics.found[name].replicas
-        wanted = {key: value for key, value in SEGMENTS.items() if int(held.get(key, value)) > int(value)}
-        wanted |= {key: value for key, value in _in_sync(replicas).items() if int(held.get(key, value)) < int(value)}
-        try:
-            if wanted:
-                cluster.alter(name, wanted)
-                log.info("set %s on %s", _listed(wanted), name)
-        except (UserError, Unavailable) as error:
-            log.warning("%s. Run: kafka-configs.sh --alter --topic %s --add-config %s", error, name, _listed(wanted))
-        if replicas < min(len(cluster.brokers()), MOST_REPLICAS):
-            log.warning("%s has only %d replicas. Add more with kafka-reassign-partitions.sh", name, replicas)
+    for name, wanted, lacks_replicas in weaknesses(cluster, config, topics):
+        for key, value in wanted.items():  # one by one, since a policy may allow only some
+            try:
+                cluster.alter(name, {key: value})
+                log.info("set %s=%s on %s", key, value, name)
+            except (UserError, Unavailable) as error:
+                log.warning("%s. Run: kafka-configs.sh --alter --topic %s --add-config %s=%s", error, name, key, value)
+        if lacks_replicas:
+            log.warning(FEW_REPLICAS, name, topics.found[name].replicas)
 
 
-def _in_sync(replicas: int) -> dict[str, str]:
-    return {"min.insync.replicas": str(max(min(replicas - 1, 2), 1))}
-
-
-def _listed(settings: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in settings.items())
+def _is_as_safe(held: str, needed: str) -> bool:
+    if needed == "-1":
+        return not 0 <= int(held) < FOR_EVER
+    return int(held) >= int(needed) if needed.isdecimal() else held.lower() in (needed, "")
 
 
 def _message_bytes(settings: dict[str, str]) -> int:
-    return min(int(settings.get("max.message.bytes", KAFKA_MESSAGE_BYTES)), 100_000_000)
+    return min(int(settings.get("max.message.bytes", creation.KAFKA_MESSAGE_BYTES)), 100_000_000)

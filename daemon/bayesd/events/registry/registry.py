@@ -1,0 +1,148 @@
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import msgspec
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from bayesd.config.schema import SchemaRegistry
+from bayesd.errors import Misfit, Unavailable
+from bayesd.events.documents import MAX_EVENT_BYTES
+from bayesd.events.fields import primary_key
+from bayesd.events.messages import Headers, Messages
+from bayesd.events.registry.avro import avro_reader
+from bayesd.events.registry.protobuf import protobuf_reader
+from bayesd.model.values import Misfits
+
+VALUE_HEADER, KEY_HEADER = "__value_schema_id", "__key_schema_id"
+LARGEST_ID = 2**31 - 1
+MOST_REFERENCES = 1000
+MOST_UNKNOWN_KEYS = 10  # schemas of a batch's keys; past these, they are binary keys that only look framed
+NOT_FOUND = (
+    40401,
+    40402,
+    40403,
+)  # a subject, version or schema. A bare 404 could be a proxy's, with the registry down.
+READERS = {"AVRO": ("Avro", avro_reader), "PROTOBUF": ("Protobuf", protobuf_reader)}
+
+
+class Frame(NamedTuple):
+    schema_id: int | str
+    header: bytes  # if that is where the id is
+    body: bytes
+
+
+class Registry:
+    def __init__(self, settings: SchemaRegistry) -> None:
+        options: dict[str, Any] = {"url": settings.url, "timeout": 5, "max.retries": 0}
+        if settings.login:
+            options["basic.auth.user.info"] = f"{settings.login.username}:{settings.login.secret()}"
+        if settings.ca_file:
+            options["ssl.ca.location"] = str(settings.ca_file)
+        self._url = settings.url
+        # A client caches a schema in the first form that it was asked for.
+        self._clients = {form: SchemaRegistryClient(options) for form in (None, "serialized")}
+        self._reader = lru_cache(maxsize=1000)(self._fetch_reader)
+
+    def values(self, messages: Messages, misfits: Misfits) -> list[bytes | None]:
+        values, unknown = messages.values(), dict[int | str, Misfit]()
+        for row, frame in _frames(values, messages, VALUE_HEADER):
+            try:
+                values[row] = self._read(frame, unknown)
+            except Misfit as misfit:
+                misfits[row], values[row] = misfit, None
+        return values
+
+    def keys(self, messages: Messages) -> list[bytes | None]:
+        """As text. One that its schema can't read stays as it is."""
+        keys, unknown = messages.keys(), dict[int | str, Misfit]()
+        for row, frame in _frames(keys, messages, KEY_HEADER):
+            with suppress(Misfit, msgspec.DecodeError):
+                if frame.schema_id and len(unknown) < MOST_UNKNOWN_KEYS:
+                    columns = key if (key := self._read(frame, unknown)).startswith(b"{") else b'{"key":%b}' % key
+                    keys[row] = (primary_key(columns) or "").encode()
+        return keys
+
+    def check_reachable(self) -> None:
+        with suppress(Misfit):  # "no such schema" is an answer, and needs no permission on any subject
+            self._fetch_reader(LARGEST_ID)
+
+    def _read(self, frame: Frame, unknown: dict[int | str, Misfit]) -> bytes:
+        """An unknown schema is asked for once a batch, and never remembered: it may be new."""
+        if frame.schema_id not in unknown:
+            try:
+                reader = self._reader(frame.schema_id)
+            except Misfit as misfit:
+                unknown[frame.schema_id] = misfit
+            else:
+                return reader(frame)
+        raise unknown[frame.schema_id]
+
+    def _fetch_reader(self, schema_id: int | str) -> Callable[[Frame], bytes]:
+        if isinstance(schema_id, int) and schema_id > LARGEST_ID:  # the registry would answer like a proxy
+            raise _misfit(f"the registry has no schema {schema_id}")
+        schema, form = self._schema(schema_id, None), None
+        if schema.schema_type == "JSON":
+            return lambda frame: frame.body
+        if (schema.schema_type or "AVRO") not in READERS:
+            raise _misfit(f"schema {schema_id} is {schema.schema_type}; only Avro, Protobuf and JSON are read")
+        if schema.schema_type == "PROTOBUF":
+            schema = self._schema(schema_id, form := "serialized")
+        (kind, make_reader), referred = READERS[schema.schema_type or "AVRO"], list(self._referred(schema, form, set()))
+        try:
+            read = make_reader(schema, referred)
+        except Exception as error:  # the libraries raise whatever the schema leads them to
+            raise _misfit(f"its {kind} schema {schema_id} can't be read: {type(error).__name__}: {error}") from None
+
+        def as_json(frame: Frame) -> bytes:
+            try:
+                return msgspec.json.encode(read(frame.header, frame.body))
+            except Exception:  # and whatever damaged bytes do
+                raise _misfit(f"doesn't match {kind} schema {schema_id}") from None
+
+        return as_json
+
+    def _schema(self, schema_id: int | str, form: str | None) -> Schema:
+        client = self._clients[form]
+        fetch: Any = client.get_schema if isinstance(schema_id, int) else client.get_schema_by_guid
+        schema: Schema = self._ask(f"schema {schema_id}", lambda: fetch(schema_id, fmt=form))
+        return schema
+
+    def _referred(self, schema: Schema, form: str | None, seen: set[Any]) -> Iterator[tuple[str, Schema]]:
+        """Each comes after those that it refers to. One that has been deleted softly still holds."""
+        for each in schema.references or []:
+            if each.name not in seen and len(seen) < MOST_REFERENCES:
+                seen.add(each.name)
+                fetch = partial(self._clients[form].get_version, str(each.subject), int(each.version or 0), True, form)
+                referred = self._ask(f"version {each.version} of {each.subject}", fetch).schema
+                yield from self._referred(referred, form, seen)
+                yield str(each.name), referred
+
+    def _ask(self, what: str, request: Callable[[], Any]) -> Any:
+        try:
+            return request()
+        except Exception as error:  # the client lets its HTTP library's errors through
+            if isinstance(error, SchemaRegistryError) and error.error_code in NOT_FOUND:
+                raise _misfit(f"the registry has no {what}") from None
+            raise Unavailable(f"the schema registry at {self._url} gave no schema: {error}") from None
+
+
+def _misfit(cause: str) -> Misfit:
+    return Misfit(cause, "schema_registry")
+
+
+def _frames(parts: list[bytes | None], messages: Messages, header_name: str) -> Iterator[tuple[int, Frame]]:
+    """Of the values or keys that have a schema."""
+    for row, (part, headers) in enumerate(zip(parts, messages.headers())):
+        if part is not None and len(part) <= MAX_EVENT_BYTES and (frame := _frame(part, headers, header_name)):
+            yield row, frame
+
+
+def _frame(part: bytes, headers: Headers | None, header_name: str) -> Frame | None:
+    header = dict(headers or ()).get(header_name) or b""
+    if header[:1] == b"\1" and len(header) >= 17:
+        return Frame(str(uuid.UUID(bytes=header[1:17])), header, part)
+    return Frame(int.from_bytes(part[1:5]), b"", part[5:]) if part[:1] == b"\0" and len(part) >= 5 else None
