@@ -58,7 +58,7 @@ class Group(NamedTuple):
     numbers: list[str]
     places: list[int]  # among the layout's numbers
     scale: Scale
-    column: int  # the first of its CURVES
+    columns: list[int]  # for its CURVES
 
 
 def add_pairs(layout: Layout) -> list[Combination]:
@@ -96,12 +96,13 @@ def add_cells(layout: Layout) -> list[Combination]:
 def add_groups(layout: Layout) -> list[Group]:
     """All the numbers, or in a wide table runs of them."""
     places, groups = [place for place, spec in enumerate(layout.numbers) if spec.joint], []
+    curves = CURVES if len(places) <= LARGEST_GROUP else CURVES[:2]  # only a group of all the numbers votes
     for some in np.array_split(np.array(places), -(-len(places) // LARGEST_GROUP)) if len(places) > 1 else ():
         names = [layout.numbers[place].slot[0] for place in some]
         owner = _group_name(names, "numbers")
         for scale in SCALES:
-            columns = [layout.column(owner, f"{scale.name}, {curve}", 0.0) for curve in CURVES]
-            groups.append(Group(names, some.tolist(), scale, columns[0]))
+            columns = [layout.column(owner, f"{scale.name}, {curve}", 0.0) for curve in curves]
+            groups.append(Group(names, some.tolist(), scale, columns))
     return groups
 
 

@@ -95,7 +95,7 @@ class Scorer:
         adders = dependence.add_pairs, dependence.add_cells
         pairs, cells = (add(layout) if together else [] for add in adders)
         groups = dependence.add_groups(layout) if together else []
-        curves = [group.column + own for group in groups for own in range(len(dependence.CURVES))]
+        curves = [column for group in groups for column in group.columns]
         self.prior = Prior.of(layout.columns, [each.column for each in pairs], [each.column for each in cells], curves)
         self._comoments = sum(3 * len(group.numbers) ** 2 for group in groups)
         self._together = bool(pairs)

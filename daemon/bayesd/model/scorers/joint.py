@@ -57,7 +57,7 @@ class JointScorer:
             densities.student_scores(whitened, members.of, cohort.live, *curves, out[0], out[1])
         if (is_missing := observed != observed).any():
             scores[:, is_missing.all(axis=1)] = 0
-        return JointEvidence(scores, members.of, self._group.column)
+        return JointEvidence(scores, members.of, self._group.columns)
 
     def summarise(self, cohort: Cohort, observed: Floats, events: Labeled, delta: Delta) -> None:
         if not np.isnan(observed).all():
@@ -103,9 +103,9 @@ class JointScorer:
 class JointEvidence(Evidence):
     scores: Floats  # [curve, event, class]
     members: Ints
-    column: int
+    columns: list[int]
 
     def add_to(self, out: Floats, events: Ints, coefficients: Floats, targets: Ints) -> None:
         members = self.members.take(events) if len(coefficients) > 1 else 0
-        for column, scores in enumerate(self.scores, self.column):
+        for column, scores in zip(self.columns, self.scores):
             out[:, targets[column]] += coefficients[members, column, None] * scores.take(events, axis=0)
