@@ -23,6 +23,7 @@ SUITES = (
     "accuracy",
     "holdout",
     "join",
+    "tenants",
     "vocabulary",
     "recovery",
     "memory",

@@ -9,7 +9,7 @@ import orjson
 
 DISTINCT_EVENTS = 30_000
 MAIN = ("numbers", "mixed", "text", "text77")
-OPTIONAL = ("numbers100", "long", "korean", "million", "mix")
+OPTIONAL = ("numbers50", "numbers500", "long", "korean", "million", "mix")
 TEXT = {"text": {"kind": "text"}}
 
 
@@ -57,7 +57,8 @@ def mixed():
 
 SOURCES = {
     "numbers": (None, lambda: numbers(10)),
-    "numbers100": (None, lambda: numbers(100, 10_000)),
+    "numbers50": (None, lambda: numbers(50, 10_000)),
+    "numbers500": (None, lambda: numbers(500, 5000)),
     "mixed": ("adult", mixed),
     "text": ("sms_spam", lambda: texts(9000, 16, 2)),
     "mix": ("sms_spam", lambda: texts(9000, 16, 2)),

@@ -1,5 +1,6 @@
 # Debezium change events: {"payload": {"op": "u", "before": {...}, "after": {"id": 1, "amount": 12.5}}}
-# Deletes and their tombstones are skipped. Set decimal.handling.mode=double in the connector.
+# Deletes and their tombstones are skipped.
+# With schemas.enable=false, give a DECIMAL column its scale: {kind: number, scale: 2}
 # A row's id is its `id` column, or else its primary key, which Debezium sends as the Kafka key.
 name: orders
 fields:

@@ -25,6 +25,16 @@ groups:
           description: "{{ $labels.instance }} has a backlog and no commit in five minutes, or its commits keep failing."
           runbook_url: docs/operations.md#bayesdstalled
 
+      - alert: BayesdHeldBack
+        expr: >-
+          sum by (job) (bayesd_held_back_partitions) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A producer's open transaction holds back an input
+          description: "{{ $labels.job }} can't read the newest events of an input until their producer commits."
+          runbook_url: docs/operations.md#bayesdheldback
+
       - alert: BayesdLagging
         expr: >-
           sum by (job) (bayesd_consumer_lag_records)

@@ -179,3 +179,17 @@ tests:
               summary: The config on disk is invalid
               description: "a refused a reload, and wouldn't restart."
               runbook_url: docs/operations.md#bayesdreloadfailed
+
+  - interval: 1m
+    input_series:
+      - {series: 'bayesd_held_back_partitions{job="bayesd",instance="a"}', values: 0x9 1x2 0x16 2x30}
+    alert_rule_test:
+      - {alertname: BayesdHeldBack, eval_time: 12m, exp_alerts: []}
+      - alertname: BayesdHeldBack
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: bayesd, severity: warning}
+            exp_annotations:
+              summary: A producer's open transaction holds back an input
+              description: "bayesd can't read the newest events of an input until their producer commits."
+              runbook_url: docs/operations.md#bayesdheldback

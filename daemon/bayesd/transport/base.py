@@ -21,7 +21,7 @@ SESSION_HINT = (
     "the broker refuses this kafka.session_timeout. It must be within the broker's group.min.session.timeout.ms (6s by "
     "default) and group.max.session.timeout.ms, and at most its transaction.max.timeout.ms"
 )
-ACL_HINT = "docs/operations.md lists the ACLs that bayesd needs"
+ACL_HINT = "docs/clusters.md lists the ACLs that bayesd needs"
 
 
 class Refused(UserError):
