@@ -11,6 +11,7 @@ from bayesd.engine.join.records import EventBundle, Stamp
 from bayesd.engine.join.store import JoinStore
 from bayesd.model.erasure import Erasure
 from bayesd.model.layout import digest
+from bayesd.model.terms_to_forget import hash_term, related_keys
 from bayesd.modellog import chunks
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.records import Commit, Forget, Range, Seek
@@ -168,6 +169,62 @@ def test_a_batch_that_was_under_way_brings_nothing_back():
     ledger.apply(1, Forget(Erasure(digest("gone"), None, None, [], np.inf), {}))
     assert ledger.apply(2, Commit([Range("t", 0, 0, 18)], [learner.model.export()], generation=0))
     assert list(ledger.model.tenants) == ["kept"] and ledger.model.events == 9
+
+
+TEXT = {"features": {"text": {"kind": "text"}}, "labels": {"window": "1h"}}
+USUAL = [{"id": i, "text": ["hello there friend", "buy cheap pills"][i % 2], "label": "ab"[i % 2]} for i in range(40)]
+
+
+def erase(learner, tenant=None, label=None, term=None):
+    """Returns a ledger that holds the learner's model."""
+    hashes = hash_term(term) if term else (None, [])
+    erasure, ledger = Erasure(tenant and digest(tenant), label and digest(label), *hashes, np.inf), Ledger()
+    model = ledger.model = learner.model
+    ledger.apply(1, Forget(erasure, related_keys(model, model.tenants_of(erasure), erasure)))
+    return ledger
+
+
+def test_a_batch_that_was_under_way_leaves_no_letters_of_a_term_and_spares_other_tenants():
+    learner, racing = Learner(**TEXT, **BY_TENANT), Learner(**TEXT, **BY_TENANT)
+    learner.feed(mixed({"acme": USUAL, "back": USUAL}))
+    racing.feed(mixed({"acme": [{"text": "dear zqxjvk hello", "label": "a"}]}))
+    erase(learner, tenant="back")
+    ledger = erase(learner, term="zqxjvk")
+    learner.feed(mixed({"back": [each | {"id": -1 - each["id"]} for each in USUAL]}))
+    ledger.apply(2, Commit([], [racing.model.export()], generation=0))
+    assert learner.feed([{"account": "acme", "text": "zqxjvk"}])[0]["reason"] == "no_known_feature"
+    assert learner.model.tenant("back").events == 40
+
+
+def test_a_forgotten_host_goes_as_a_word_too_and_common_letters_stay():
+    learner = Learner(**TEXT)
+    learner.feed([*USUAL, {"text": "see https://www.janedoe.example/x", "label": "a"}])
+    letters = lambda: sum(n for key, n in statistics(learner.model, False).items() if key[1][0] == "characters")  # noqa: E731
+    before = letters()
+    erase(learner, term="janedoe.example")
+    assert b"jane" not in learner.model.export().counts[0].spellings
+    assert before - letters() <= 3 * len("janedoe_example")
+
+
+def test_a_forgotten_class_stays_away_when_its_event_is_sent_again():
+    learner = Learner(**TEXT)
+    learner.feed([*USUAL, {"id": "x", "text": "hi"}, {"id": "x", "label": "typo"}])
+    erase(learner, label="typo")
+    for text in ("hi there", "hi again"):
+        learner.feed([{"id": "x", "text": text}])
+        assert learner.model.class_weights() == {"a": 20, "b": 20}
+    learner.feed([{"id": "x", "label": "a"}])
+    assert learner.model.class_weights() == {"a": 21, "b": 20}
+
+
+def test_an_erasure_is_kept_until_a_backlog_lets_its_windows_close():
+    ledger = Ledger()
+    ledger.apply(0, Seek("join", "id", [0], first=True))
+    ledger.apply(1, Forget(Erasure(digest("gone"), None, None, [], until=100, join_ends=[("join", 0, 50)]), {}))
+    kept = lambda now: len(Ledger.restore(ledger.freeze(now)()).model.erasures)  # noqa: E731
+    assert kept(now=1000) == 1
+    ledger.apply(2, Commit([Range("join", 0, 0, 60, closed=50)], []))
+    assert (kept(now=99), kept(now=101)) == (1, 0)
 
 
 @pytest.mark.parametrize(

@@ -50,3 +50,17 @@ def test_a_tenant_in_the_key_or_a_header_cannot_be_overruled_by_the_value(servic
     status, said = caller.post({"text": "w1", "$key": "b", "$header.desk": "a"}, desk="b")
     assert status == 200 and said["probabilities"].keys() == {"OK", "FRAUD", "REVIEW"}
     assert caller.post({"text": "w1"})[0] == 422
+
+
+def test_events_that_waited_from_before_there_were_tenants_teach_nothing(in_memory):
+    service = in_memory(labels={"window": "20s", "default": "ok"})
+    daemon = service.start().ready()
+    service.send(events(5, labeled=0))
+    daemon.wait(lambda: daemon.metric("pending_events") == 5)
+    daemon.stop()
+    service.sections["fields"] = {"tenant": "account"}
+    daemon = service.start().ready()
+    service.send(mixed({"acme": events(9)}))
+    service.pass_time(30)
+    daemon.wait(lambda: daemon.metric("join_events_total", result="defaulted") >= 5)
+    assert list(service.model().tenants) == ["acme"]

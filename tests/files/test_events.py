@@ -1,7 +1,9 @@
+import base64
 import json
 
 import pytest
 
+from bayesd import storage
 from bayesd.config.load import load_config
 from tests.support import ROOT
 from tests.support.generated import FEATURES, events, expected_statistics, names_in, statistics
@@ -177,6 +179,28 @@ def test_kafka_connects_decimals_are_numbers(folder):
         assert {text: statistics(learner.model).get(("amount", "mean", text)) for text in amounts} == amounts
     assert "amount: {kind: number}" in bayesd("init", folder.events(enveloped)).stdout
     assert "set the feature's `scale`" in learned(rows[0])[1][0][1]
+
+
+def test_a_decimal_id_keeps_its_digits_and_meets_its_label():
+    decimal = {"field": "id", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "0"}}
+
+    def sent(number, **more):
+        payload = {"id": base64.b64encode(number.to_bytes(9)).decode()} | more
+        return {"schema": {"fields": [decimal]}, "payload": payload}
+
+    ids = 1234567890123456789, 1234567890123456790
+    learner = Learner(features={"text": {"kind": "text"}}, fields={"root": "payload"}, labels={"window": "1h"})
+    assert [each["id"] for each in learner.feed([sent(n, text="hi") for n in ids])] == list(map(str, ids))
+    learner.feed([sent(number, label=label) for number, label in zip(ids, "ab")])
+    assert learner.model.class_weights() == {"a": 1, "b": 1}
+
+
+def test_a_scale_leaves_a_tables_numbers_and_missing_words_alone(folder):
+    (table := folder.path / "amounts.csv").write_text("amount,label\n1234,a\n12.5,b\nnull,c\nBNI=,d\n")
+    config, saved = folder.config(features={"amount": {"kind": "number", "scale": 2}}), folder.path / "saved"
+    bayesd("evaluate", "-c", config, table, "--save", saved)
+    found = statistics(storage.decode_model(saved.read_bytes(), "saved").open("saved"))
+    assert [found.get(("amount", "mean", label)) for label in "abcd"] == [1234, 12.5, None, 12.34]
 
 
 def test_a_rejected_event_takes_no_place_among_the_classes():

@@ -32,7 +32,8 @@ def evaluate_file(
     for output in filter(None, (html, save)):
         if not output.parent.is_dir():
             raise UserError(f"can't write {output}: there is no such folder")
-    file = EventFile(path, config.fields.label, [*config.paths(), *filter(None, [options.by])], encoding)
+    fields = [*config.paths(), *filter(None, [options.by])]
+    file = EventFile(path, config.fields.label, fields, encoding, config.decimal_paths())
     with closing(Spool(file.name, file)) as spool:
         order, warnings = survey(config, spool)
         backtest = _run(config, options, spool, order)

@@ -1,20 +1,17 @@
 """`bayesd model forget`."""
 
 import time
-from collections import defaultdict
 
 import click
-import numpy as np
 
 from bayesd.commands.live import NO_TENANTS, confirm, open_log
 from bayesd.config.schema import Config
 from bayesd.errors import UserError, printable
-from bayesd.model.arrays import Ints
 from bayesd.model.erasure import Erasure
 from bayesd.model.layout import digest
 from bayesd.model.model import Model
 from bayesd.model.tenants import Tenant
-from bayesd.model.terms_to_forget import find_term, hash_term
+from bayesd.model.terms_to_forget import find_term, hash_term, related_keys
 from bayesd.modellog.records import Forget
 from bayesd.service.session.identity import check_same_service
 
@@ -30,7 +27,7 @@ def forget(config: Config, tenant: str | None, label: str | None, term: str | No
     whole, words = hash_term(term) if term else (None, [])
     until = time.time() + IN_FLIGHT_SECONDS + (2 * config.labels.window if config.labels else 0)
     erasure = Erasure(digest(tenant) if tenant else None, digest(label) if label else None, whole, words, until)
-    with open_log(config, create=False) as (_, model_log):
+    with open_log(config, create=False) as (cluster, model_log):
         check_same_service(model_log.ledger, config)
         if lines := _describe(model_log.ledger.model, erasure, label):
             more = [f"and {len(lines) - LINES_SHOWN} more"] * (len(lines) > LINES_SHOWN)
@@ -46,7 +43,10 @@ def forget(config: Config, tenant: str | None, label: str | None, term: str | No
             click.echo("The events that now wait for a label won't teach it.", err=True)
         confirm(yes)
         model_log.sync(to_end=True)  # more may have been learned while the question stood
-        model_log.publish(Forget(erasure, _related(model_log.ledger.model, erasure)))
+        model, join = model_log.ledger.model, cluster.topics([config.plan().join] * bool(config.labels)).values()
+        ends = cluster.offsets([partition for topic in join for partition in topic.partitions], "latest")
+        erasure.join_ends = [(*partition, end) for partition, end in ends.items()]
+        model_log.publish(Forget(erasure, related_keys(model, model.tenants_of(erasure), erasure)))
         click.echo(f"Forgotten as of version {model_log.ledger.model.version}.", err=True)
 
 
@@ -54,7 +54,9 @@ def _describe(model: Model, erasure: Erasure, label: str | None) -> list[str]:
     tenants = model.tenants_of(erasure)
     if erasure.term is not None:
         found = find_term(model, tenants, erasure)
-        return [f"{each.name!r} in {each.feature}{_whose(each.tenant)}, seen {each.weight:g} times" for each in found]
+        return [
+            f"{each.name!r} in {each.slot[0]}{_whose(each.tenant.name)}, seen {each.weight:g} times" for each in found
+        ]
     if label:
         having = (each.name for each in tenants if label in each.positions)
         return [
@@ -62,13 +64,6 @@ def _describe(model: Model, erasure: Erasure, label: str | None) -> list[str]:
             for name in having
         ]
     return list(map(_summary, tenants))
-
-
-def _related(model: Model, erasure: Erasure) -> dict[int, Ints]:
-    related = defaultdict(list)
-    for found in find_term(model, model.tenants_of(erasure), erasure) if erasure.term is not None else ():
-        related[digest(found.tenant)].append(found.related)
-    return {tenant: np.concatenate(keys) for tenant, keys in related.items()}
 
 
 def _absence(model: Model, tenant: str | None, label: str | None, term: str | None) -> str:

@@ -321,6 +321,11 @@ class Config(Section):
     def feature_paths(self) -> dict[str, str]:
         return {name: feature.path or name for name, feature in self.features.items()}
 
+    def decimal_paths(self) -> list[str]:
+        """Of the numbers that come in base64."""
+        numbers = {name: each for name, each in self.features.items() if each.kind == "number"}
+        return [each.path or name for name, each in numbers.items() if each.scale is not None]
+
     def paths(self) -> list[str]:
         """All that are read from an event."""
         named = [*self.fields.model_dump().values(), *self.feature_paths().values(), *self.output.include]

@@ -19,6 +19,7 @@ class Admission:
         self.new_classes: defaultdict[str, dict[str, None]] = defaultdict(dict)  # by tenant, in order
         self._model, self._scorer, self._settings = model, scorer, config.model
         self._default = config.labels.default if config.labels else None
+        self._has_tenants = bool(config.fields.tenant)
         self._tenants_left: int | None = None
 
     def has_room(self, tenant: str, label: str) -> bool:
@@ -26,7 +27,8 @@ class Admission:
         held = self._model.tenant(tenant).positions
         if label in held or label in self.new_classes.get(tenant, ()):
             return True
-        if self._is_new(tenant) and not self._take_a_place():
+        # An event may have waited for its label since before fields.tenant was turned on or off.
+        if self._is_new(tenant) and (bool(tenant) != self._has_tenants or not self._take_a_place()):
             return False
         new = self.new_classes[tenant]
         kept_free = self._default not in (None, label) and self._default not in held and self._default not in new

@@ -11,6 +11,7 @@ from bayesd.engine.calibrator import Calibrator
 from bayesd.engine.join.join import Join
 from bayesd.engine.join.matcher import Matcher
 from bayesd.engine.join.records import bundle_events, bundle_labels
+from bayesd.engine.join.scrubbing import scrub
 from bayesd.engine.learner import Draft, Learner, numbered
 from bayesd.engine.parts import observe_in_parts
 from bayesd.engine.predictor import Predictor
@@ -19,7 +20,6 @@ from bayesd.engine.steps import in_steps
 from bayesd.events.events import Events
 from bayesd.model.model import Fork, Model
 from bayesd.model.scorer import Scorer
-from bayesd.model.terms_to_forget import scrub
 
 
 class Engine:

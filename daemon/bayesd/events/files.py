@@ -5,11 +5,11 @@ import io
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import webencodings
 
@@ -27,10 +27,12 @@ CHUNK_BYTES = 1 << 18
 class EventFile:
     """Each message's offset is its line number. A table's columns match `fields` whatever their letter case."""
 
-    def __init__(self, path: str, label: str, fields: Iterable[str] = (), encoding: str = "utf-8") -> None:
+    def __init__(
+        self, path: str, label: str, fields: Iterable[str] = (), encoding: str = "utf-8", decimals: Iterable[str] = ()
+    ) -> None:
         self.name = "stdin" if path == "-" else Path(path).name
         self.is_csv = False
-        self._path = path
+        self._path, self._decimals = path, list(decimals)
         self._table = Table(self.name, label, fields, LONGEST_LINE)
         self._encoding = webencodings.lookup(encoding)
         if not self._encoding:
@@ -79,7 +81,14 @@ class EventFile:
         if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
             return ((at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip())
         self.is_csv = True
-        return ((line, encode_object(row)) for line, row in self._table.rows(head, lines))
+        return ((line, encode_object(self._with_numbers(row))) for line, row in self._table.rows(head, lines))
+
+    def _with_numbers(self, row: dict[str, Any]) -> dict[str, Any]:
+        """In JSON, a string in one of `decimals` is base64. In a table, 1234 is that number."""
+        for name in self._decimals:
+            with suppress(KeyError, TypeError, ValueError):
+                row[name] = float(row[name])
+        return row
 
     def _parquet_rows(self, source: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         import pyarrow

@@ -4,6 +4,7 @@ from msgspec import UNSET
 
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
+from bayesd.events.decimals import with_plain_decimals
 from bayesd.events.documents import Unframer, dig, parse_objects
 from bayesd.events.fields import arrival_times, is_outside_value, outside_values, read_ids, read_labels, read_tenants
 from bayesd.events.messages import Message, Messages, Reject, rejects
@@ -27,7 +28,7 @@ class DecodedLabels(NamedTuple):
 
 def label_bodies(values: list[bytes | None], fields: Fields, misfits: Misfits) -> list[Any]:
     """A label may come in the events' envelope, or bare."""
-    documents = parse_objects(values, misfits)
+    documents = parse_objects(with_plain_decimals(values) if fields.root else values, misfits)
     return [dig(document, fields.root, document) for document in documents] if fields.root else documents
 
 

@@ -16,8 +16,11 @@ class Erasure(Struct, array_like=True):
     label: int | None
     term: int | None  # its key as a category or a counted term, with no salt
     words: list[int]  # the same for each of its words, in a text
-    until: float  # by when no event that came before it can still be waiting for a label
+    until: float  # by when the windows of the events that came before it have ended
     generation: int = 0  # the model's first that lacks it
+    join_ends: list[
+        tuple[str, int, int]
+    ] = []  # topic, partition and offset. A backlog keeps windows open past `until`.
 
     def keys_in(self, slot: Slot) -> Ints:
         is_whole = self.term is not None and (slot[1] == "category" or slot[2] == "terms")
@@ -32,11 +35,11 @@ class Erasures:
         self._generations = {(each.tenant, each.label): each.generation for each in erasures if each.term is None}
 
     def of_tenant(self, tenant: str, since: int) -> bool:
-        return bool(self._generations) and self._generations.get((digest(tenant), None), 0) > since
+        return bool(self._generations) and self._generations.get((digest(tenant), None), -np.inf) > since
 
     def of_class(self, tenant: str, label: str, since: int) -> bool:
         """By itself, or with its tenant."""
         if not self._generations:
             return False
         scopes = (digest(tenant), None), (digest(tenant), digest(label)), (None, digest(label))
-        return any(self._generations.get(scope, 0) > since for scope in scopes)
+        return any(self._generations.get(scope, -np.inf) > since for scope in scopes)

@@ -126,9 +126,8 @@ class Model:
     def tenants_of(self, erasure: Erasure) -> list[Tenant]:
         return [each for each in self.tenants.values() if erasure.tenant in (None, digest(each.name))]
 
-    def erase(self, erasure: Erasure, related: Mapping[int, Ints], version: int) -> None:
+    def erase(self, tenants: list[Tenant], erasure: Erasure, related: Mapping[int, Ints], version: int) -> None:
         """`related` has, by the tenant's digest, more keys that go with the terms."""
-        tenants = self.tenants_of(erasure)
         with self.lock:
             self._cohort, self.version = None, version
             if erasure.term is not None:
@@ -247,13 +246,10 @@ class Model:
     def _tidy(self, tenants: list[Tenant], merged: Placement, changed: Placement, room: int | None) -> None:
         """Frees the classes that are gone, and keeps to the caps."""
         is_gone = (self.class_totals.take(changed.rows) <= FADED_AWAY) & self._is_named.take(changed.rows)
-        for at in (
-            np.unique(changed.widths.cumsum().searchsorted(is_gone.nonzero()[0], "right")) if is_gone.any() else ()
-        ):
-            rows = tenants[at].rows
-            self._retire(
-                tenants[at], ((self.class_totals[rows] <= FADED_AWAY) & self._is_named[rows]).nonzero()[0].tolist()
-            )
+        owners = changed.widths.cumsum().searchsorted(is_gone.nonzero()[0], "right")
+        for tenant in [tenants[at] for at in dict.fromkeys(owners.tolist())]:
+            is_gone = (self.class_totals[tenant.rows] <= FADED_AWAY) & self._is_named[tenant.rows]
+            self._retire(tenant, is_gone.nonzero()[0].tolist())
         for tenant in tenants if merged.positions.max(initial=0) >= MOST_CLASSES else ():
             self._retire(tenant, [at for at in tenant.positions.values() if at >= MOST_CLASSES])
         self.counts.evict(tenants, merged.tenants)

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -38,14 +39,16 @@ def read_name(value: object) -> str | None:
     raise wrong_type("a string, number or boolean", value)
 
 
-def scaled(unscaled: bytes, scale: int) -> float:
+def scaled(unscaled: bytes, scale: int) -> int | float:
     """A decimal, as Java and Avro write it: a big-endian whole number, with `scale` digits after the point."""
     if len(unscaled) > LONGEST_DECIMAL or abs(scale) > LONGEST_DECIMAL:
         raise Misfit("a decimal has too many digits", "out_of_range")
-    return float(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
+    number = int.from_bytes(unscaled, signed=True)
+    exact = number / Fraction(10) ** scale
+    return int(exact) if exact.denominator == 1 else float(f"{number}e{-scale}")  # a whole one may be a long id
 
 
-def read_decimal(text: str, scale: int) -> float:
+def read_decimal(text: str, scale: int) -> int | float:
     try:
         return scaled(base64.b64decode(text, validate=True), scale)
     except ValueError:

@@ -7,7 +7,9 @@ from typing import Self
 from msgspec import structs
 
 from bayesd.model import stored
+from bayesd.model.erasure import Erasure
 from bayesd.model.model import Model
+from bayesd.model.terms_to_forget import related_keys
 from bayesd.modellog.records import (
     Claim,
     Commit,
@@ -47,7 +49,7 @@ class Ledger:
     def freeze(self, now: float) -> Callable[[], Snapshot]:
         model, deltas = self.model, self.model.freeze()
         rest = model.version, model.generation, deepcopy(self.inputs), list(self.snapshots), self.claim
-        erasures = model.imported_at, [each for each in model.erasures if each.until > now], self.erased_at
+        erasures = model.imported_at, [each for each in model.erasures if self._is_needed(each, now)], self.erased_at
         return lambda: Snapshot(stored.pack(deltas()), *rest, *erasures)
 
     def cursor(self, partition: Partition) -> Cursor:
@@ -102,16 +104,26 @@ class Ledger:
         generation = model.generation if commit.generation is None else commit.generation
         if deltas := [delta for delta in commit.deltas if not (delta.undo and generation < model.imported_at)]:
             model.advance(deltas, offset)
-            # A batch that was under way during an erasure mustn't bring anything back.
-            for erasure in model.erasures if generation < model.generation else ():
-                if erasure.generation > generation:
-                    model.erase(erasure, {}, offset)
-                    self.erased_at = offset
+            if generation < model.generation:
+                self._erase_again(offset, generation, {tenant.name for delta in deltas for tenant in delta.tenants})
         return True
+
+    def _erase_again(self, offset: int, since: int, names: set[str]) -> None:
+        """A batch that was under way during an erasure mustn't bring anything back to its tenants."""
+        model = self.model
+        for erasure in [each for each in model.erasures if each.generation > since]:
+            if tenants := [each for each in model.tenants_of(erasure) if each.name in names]:
+                model.erase(tenants, erasure, related_keys(model, tenants, erasure), offset)
+                self.erased_at = offset
+
+    def _is_needed(self, erasure: Erasure, now: float) -> bool:
+        """Whether an event from before it may still be waiting for a label."""
+        ends = erasure.join_ends
+        return erasure.until > now or any(self.cursor(Partition(topic, at)).closed < end for topic, at, end in ends)
 
     def _forget(self, offset: int, record: Forget) -> bool:
         erasure = structs.replace(record.erasure, generation=self.model.generation + 1)
-        self.model.erase(erasure, record.related, offset)
+        self.model.erase(self.model.tenants_of(erasure), erasure, record.related, offset)
         self.model.erasures.append(erasure)
         self.model.generation, self.erased_at = erasure.generation, offset
         return True

@@ -207,13 +207,17 @@ class Matcher:
             state = _own_state(new)
         else:
             self._undo(new, _own_state(new), sent)
-            learned = self._learn(new, new.label if own else state.label, pending)
+            if own or not self.erasures.of_class(sent.tenant, state.label or "", state.generation):
+                learned = self._learn(new, new.label if own else state.label, pending)
+            else:
+                learned = state._replace(place=new.place, pending=None)
             state = learned._replace(late=state.late, assumed=state.assumed and not own)
         return state if pending is sent else state._replace(pending=pack(pending))
 
     def _assume_defaults(self, store: JoinStore, now: float, delays: Floats) -> None:
+        cutoffs = [now - delay if delay < np.inf else -np.inf for delay in delays.tolist()]
         while self._budget > 0 and delays[0] < np.inf:
-            if not (found := store.unlabeled((now - delays).tolist(), self._affordable(store))):
+            if not (found := store.unlabeled(cutoffs, self._affordable(store))):
                 return
             store.dequeue([place for place, event in found if not event])
             self._note(store, [self._assume(event, self._open(event)) for _, event in found if event])

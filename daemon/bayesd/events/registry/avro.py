@@ -11,7 +11,7 @@ from bayesd.events.decimals import CONNECT_DECIMAL
 from bayesd.model.values import scaled
 
 
-def _decimal(data: bytes, schema: Any, _: Any) -> float:
+def _decimal(data: bytes, schema: Any, _: Any) -> int | float:
     """fastavro's own refuses a precision that Java ignores, and rounds to one that is too small."""
     return scaled(data, schema["scale"])
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -8,11 +9,16 @@ from bayesd.model.arrays import Column, Floats
 from bayesd.model.features.base import Feature
 from bayesd.model.layout import ChoiceSpec, Layout, NumberSpec
 from bayesd.model.settings import ModelSettings
-from bayesd.model.values import Misfits, read_numbers
+from bayesd.model.values import MISSING_WORDS, Misfits, read_numbers
 
 COARSE, FINE = 1, 6  # 2 and 64 buckets to each doubling
 ALL_BUCKETS = 1 << 15
 PSEUDO_COUNT = 2.0
+BASE64 = re.compile("[A-Za-z0-9+/]+=*")
+
+
+def _is_base64(value: object) -> bool:
+    return isinstance(value, str) and bool(BASE64.fullmatch(value)) and value.lower() not in MISSING_WORDS
 
 
 class Number(Feature):
@@ -26,7 +32,7 @@ class Number(Feature):
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> Column:
         if self.scale is not None and not isinstance(values, np.ndarray):
-            values = [{"value": each, "scale": self.scale} if each and type(each) is str else each for each in values]
+            values = [{"value": each, "scale": self.scale} if _is_base64(each) else each for each in values]
         return read_numbers(values, misfits)
 
     def lay_out(self, name: str, settings: ModelSettings, layout: Layout) -> None:

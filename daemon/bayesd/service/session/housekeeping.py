@@ -53,11 +53,8 @@ class Housekeeping:
 
     def _held_back(self, inputs: list[Partition], ends: Offsets) -> Offsets:
         """Those that are read up to another producer's open transaction, with where it begins."""
-        now, before, cursors = (
-            self._clock.monotonic(),
-            self._waiting,
-            {each: self._log.ledger.cursor(each).offset for each in inputs},
-        )
+        now, before = self._clock.monotonic(), self._waiting
+        cursors = {each: self._log.ledger.cursor(each).offset for each in inputs}
         self._waiting = {
             each: before[each] if each in before and before[each][0] == offset else (offset, now)
             for each, offset in cursors.items()
