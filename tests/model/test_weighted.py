@@ -1,3 +1,4 @@
+import gc
 import math
 import random
 import tracemalloc
@@ -7,6 +8,7 @@ import pytest
 from sklearn import datasets
 
 from bayesd.model import counts
+from bayesd.model.model import Fork
 from bayesd.model.scorers import base
 from tests.support.generated import FEATURES, distinct, events, names_in, statistics
 from tests.support.offline import Learner
@@ -238,3 +240,14 @@ def test_a_table_counts_one_way_through_a_change_of_method(methods):
     )
     second.feed(sent)
     assert statistics(second.exported(), False) == pytest.approx({key: 2 * value for key, value in once.items()})
+
+
+def test_a_batch_leaves_no_fork_for_the_garbage_collector():
+    """A fork of a large batch holds a hundred megabytes, and the daemon collects rarely."""
+    learner = Learner(features=FEATURES)
+    gc.collect(), gc.disable()
+    try:
+        learner.feed(events(2000))
+        assert not [each for each in gc.get_objects() if type(each) is Fork]
+    finally:
+        gc.enable()

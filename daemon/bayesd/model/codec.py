@@ -29,7 +29,7 @@ def decode(data: bytes, expected: Any) -> Any:
         if not 0 <= zstandard.frame_content_size(data) <= LARGEST_DECODED:
             raise Damaged("impossible size")
         return _decoder(expected).decode(zstandard.ZstdDecompressor().decompress(data))
-    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError) as error:
         raise Damaged(str(error)) from None
 
 

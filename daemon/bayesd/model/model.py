@@ -309,6 +309,10 @@ class Fork(Model):
             for tenant in filter(lambda each: each.reserve, tenants):
                 self.tenants[tenant.name].reserve = dict(tenant.reserve)
 
+    def cohort(self, names: list[str]) -> Cohort:
+        """None is kept: the cycle would hold the fork's arrays until the garbage collector ran."""
+        return Cohort(self, names)
+
     def merge(self, delta: Delta) -> None:
         self.adopt(tenant.name for tenant in delta.tenants)
         super().merge(delta)

@@ -76,8 +76,9 @@ class Rows:
         """The rows that hold anything, each tenant's oldest first, and where each tenant's end."""
         starts, sizes, _ = self.regions.take(tenants, axis=0).T
         slots = self.index[starts[0] : starts[0] + sizes[0]] if len(tenants) == 1 else self.index[runs(starts, sizes)]
-        owned = np.arange(len(tenants)).repeat(sizes) << kernels.ROW_BITS | slots & ROW_MASK
-        owned = np.sort(owned[slots > 0])
+        taken = slots.nonzero()[0]
+        owned = np.arange(len(tenants)).repeat(np.diff(taken.searchsorted(sizes.cumsum()), prepend=0))
+        owned = np.sort(owned << kernels.ROW_BITS | slots.take(taken) & ROW_MASK)
         owned = owned[self.rows["label"].take(owned & ROW_MASK) != EMPTY]
         return owned & ROW_MASK, owned.searchsorted(np.arange(1, len(tenants) + 1) << kernels.ROW_BITS)
 
