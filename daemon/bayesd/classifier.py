@@ -95,11 +95,8 @@ class Classifier:
         return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
 
     def _check_learnable(self, batches: list[Batch]) -> None:
-        config, absences, admission = (
-            self._config,
-            Absences(),
-            Admission(self._config, self._run.engine.scorer, self._run.model),
-        )
+        config, absences = self._config, Absences()
+        admission = Admission(config, self._run.engine.scorer, self._run.model)
         for each in batches:
             absences.see(each.events)
             refused = admission.admit(each.events, each.messages)[1]
@@ -127,9 +124,8 @@ def _messages(events: Any, call: int) -> Iterator[Message]:
         raise UserError("expected a list of events or a data frame. Put a single event in a list.")
     if not isinstance(events, list):
         try:
-            if isinstance(
-                frame := narwhals.from_native(events, pass_through=True), narwhals.DataFrame | narwhals.LazyFrame
-            ):
+            frame = narwhals.from_native(events, pass_through=True)
+            if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
                 events = (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).iter_rows(named=True)
         except NarwhalsError as error:
             raise UserError(f"the frame can't be read: {error}") from None

@@ -120,11 +120,8 @@ class Sasl(Section):
                 )
         if unused := given.difference(["mechanism"], optional, *needed):
             raise ValueError(f"{min(unused)} isn't used by {self.mechanism}")
-        if (
-            self.token_url
-            and self.token_url.startswith("http:")
-            and not _is_loopback(urlsplit(self.token_url).hostname or "")
-        ):
+        url = urlsplit(self.token_url or "")
+        if url.scheme == "http" and not _is_loopback(url.hostname or ""):
             raise ValueError("token_url must be https, since the client's secret is sent to it")
         return self
 

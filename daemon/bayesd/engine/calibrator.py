@@ -189,10 +189,8 @@ def _folds(model: Model, learned: Events) -> tuple[Ints, Ints]:
     np.maximum.at(
         shares, classes.tenants, classes.counts / np.maximum(_sizes(model, learned.tenants.distinct, classes), 1)
     )
-    counts, folds = (
-        np.ceil(np.minimum(shares, 1) / HELD_OUT).astype(np.int64)[tenants],
-        np.empty(len(learned), np.int64),
-    )
+    counts = np.ceil(np.minimum(shares, 1) / HELD_OUT).astype(np.int64)[tenants]
+    folds = np.empty(len(learned), np.int64)
     order = np.lexsort((classes.of_events, tenants))
     folds[order] = rank_in_group(tenants[order]) % counts[order]
     return folds, counts

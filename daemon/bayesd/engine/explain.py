@@ -36,11 +36,9 @@ def explain(scores: Scores, chosen: Ints, count: int) -> list[dict[str, Any] | N
     values = np.hstack([np.append(each[0], 0).take(at) for each, at in zip(sources, spots)]).reshape(-1)
     best = _strongest(values, np.arange(size + 1) * count * len(sources), count)
     best = best[best >= 0]
-    rows, source, spot = (
-        best // (count * len(sources)),
-        best // count % len(sources),
-        np.hstack(spots).reshape(-1)[best],
-    )
+    rows = best // (count * len(sources))
+    source = best // count % len(sources)
+    spot = np.hstack(spots).reshape(-1)[best]
 
     reasons = np.empty(len(best), object)
     for number, credits in enumerate([None, *by_term]):

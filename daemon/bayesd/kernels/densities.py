@@ -149,11 +149,9 @@ def student_scores(
         member, best, score = members[event], -math.inf, 0.0
         for label in range(scores.shape[1]):
             if label < centres.shape[1]:
-                point, centre, distance = (
-                    whitened[event, min(label, whitened.shape[1] - 1)],
-                    centres[member, label],
-                    0.0,
-                )
+                point = whitened[event, min(label, whitened.shape[1] - 1)]
+                centre = centres[member, label]
+                distance = 0.0
                 for i in range(size):
                     distance += (point[i] - centre[i]) ** 2
                 score = -(freedom + size) / 2 * math.log(1 + distance / freedom) - log_scales[member, label]

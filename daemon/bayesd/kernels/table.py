@@ -208,10 +208,8 @@ def add(
     """
     for member in range(len(tenants)):
         tenant = tenants[member]
-        region, begin = (
-            index[regions[tenant, START] :][: regions[tenant, SIZE]],
-            max(ends[member - 1] if member else 0, done),
-        )
+        region = index[regions[tenant, START] :][: regions[tenant, SIZE]]
+        begin = max(ends[member - 1] if member else 0, done)
         for at in range(begin, ends[member]):
             if (at - begin) % AHEAD == 0:
                 end = min(at + AHEAD, ends[member])

@@ -54,9 +54,8 @@ class CalibrationStore:
             return hessians, information
         position, size = {name: i for i, name in enumerate(self.columns)}, len(self.columns) + 1
         at = np.array([position.get(name, -1) for name in columns])  # -1 reads the padding
-        return resized(hessians, len(tenants), size, size)[:, at[:, None], at], resized(
-            information, len(tenants), size
-        )[:, at]
+        hessians, information = resized(hessians, len(tenants), size, size), resized(information, len(tenants), size)
+        return hessians[:, at[:, None], at], information[:, at]
 
     def coefficients(self, tenants: Ints, columns: list[ColumnName], solver: Solver) -> Floats:
         """A tenant's are solved for again only once it has changed."""
@@ -80,10 +79,8 @@ class CalibrationStore:
         tenants, keeps, size = numbers.take(calibration.tenants), calibration.keeps, len(calibration.columns)
         given, at = calibration.hessians, self._enter(calibration.columns)
         added = given.transpose(0, 2, 1) @ given if given.ndim == 3 else given.take(_triangle(size)[1], axis=1)
-        hessians, information = (
-            self._hessians[tenants] * keeps[:, None, None],
-            self._information[tenants] * keeps[:, None],
-        )
+        hessians = self._hessians[tenants] * keeps[:, None, None]
+        information = self._information[tenants] * keeps[:, None]
         if at is None:
             hessians += added
             information += calibration.information
@@ -99,12 +96,11 @@ class CalibrationStore:
         self._hessians[tenant] = self._information[tenant] = 0
 
     def export(self, numbers: Ints) -> list[Calibration]:
-        places = self._is_learned.take(numbers).nonzero()[0]
+        if not len(places := self._is_learned.take(numbers).nonzero()[0]):
+            return []
         tenants = numbers.take(places)
         hessians, information = self.held(tenants, self.columns)
-        return [Calibration(self.columns, places, self._keeps[tenants], information, packed(hessians))] * bool(
-            len(places)
-        )
+        return [Calibration(self.columns, places, self._keeps[tenants], information, packed(hessians))]
 
     def _enter(self, columns: list[ColumnName]) -> Ints | None:
         """Their places, unless they are just the store's."""

@@ -200,11 +200,9 @@ class CountStore:
         keys, cells = (counts.keys, places.take(counts.places), cell_ends), (counts.classes, counts.values)
         while True:
             held = rows.index, rows.regions, rows.rows, rows.cells, rows.used, self._sizes, self._totals
-            if (
-                done := kernels.add(
-                    *held, *members, *classes, *keys, *cells, signed, done, np.empty(AHEAD, np.int32), found
-                )
-            ) == len(found):
+            ahead = np.empty(AHEAD, np.int32)
+            done = kernels.add(*held, *members, *classes, *keys, *cells, signed, done, ahead, found)
+            if done == len(found):
                 break
             rows.make_room_for_cells(2 * int(counts.sizes[done:].sum()))
         self.overall += (self._sizes.take(tenants, axis=0) - before).sum(axis=0)

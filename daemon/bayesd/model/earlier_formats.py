@@ -95,10 +95,8 @@ class EarlierDelta(Struct):
         )
         try:
             first = [_counts(slot, table) for slot, table in self.tables.items() if isinstance(table, Counts1)]
-            delta.counts, delta.moments = (
-                [each.upgraded() for each in first + self.counts],
-                self.moments or self._moments(),
-            )
+            delta.counts = [each.upgraded() for each in first + self.counts]
+            delta.moments = self.moments or self._moments()
         except (IndexError, ValueError, TypeError) as error:
             raise Damaged(str(error)) from None
         if trust := self.trust:

@@ -48,10 +48,8 @@ class MomentStore:
     def merge(self, moments: Moments, rows: Ints, factors: Floats) -> None:
         """Both arrays are by the delta's classes."""
         places = np.array([self.places.setdefault(slot, len(self.places)) for slot in moments.slots], np.int64)
-        bands, room = (
-            places.take(moments.bands // BANDS) * BANDS + moments.bands % BANDS,
-            self._used + len(moments.bands),
-        )
+        bands = places.take(moments.bands // BANDS) * BANDS + moments.bands % BANDS
+        room = self._used + len(moments.bands)
         self._heads = resized(self._heads, len(self._heads), len(self.places) + 1)
         self._links, self._values = grown(self._links, room), grown(self._values, room)
         given = rows.take(moments.classes), bands, moments.values, factors.take(moments.classes)

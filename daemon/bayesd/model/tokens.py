@@ -50,10 +50,8 @@ def tokenise(texts: list[str], salts: Ints, longest_phrase: int, tokeniser: int)
     words, word_ends = np.empty((len(codes), 3), np.int64), np.empty(len(texts), np.int64)
     words = words[: kernels.find_words(codes, ends, traits, words, word_ends)]
     letters = min(len(codes), CHARACTERS_READ * len(texts)) * (len(salts) > longest_phrase)
-    keys, starts = (
-        np.empty(len(words) * longest_phrase + 3 * letters, np.int64),
-        np.zeros(len(texts) * len(salts) + 1, np.int64),
-    )
+    keys = np.empty(len(words) * longest_phrase + 3 * letters, np.int64)
+    starts = np.zeros(len(texts) * len(salts) + 1, np.int64)
     found = codes, ends, traits, words, word_ends
     count = kernels.text_keys(*found, salts, longest_phrase, np.empty(CHARACTERS_READ, np.int64), keys, starts)
     return Tokens(keys[:count], starts, joined, *found)

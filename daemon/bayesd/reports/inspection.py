@@ -87,10 +87,8 @@ def _contents(cohort: Cohort, scorer: Scorer) -> dict[str, Any]:
 def _influence(cohort: Cohort, scorer: Scorer) -> dict[str, dict[str, Any]]:
     """Read off the calibration's Hessian, which is the covariance of the columns over recent events."""
     columns = scorer.prior.columns
-    names, (hessian,) = (
-        list(dict.fromkeys(owner for owner, _ in columns[1:])),
-        cohort.model.calibration.held(cohort.numbers, columns)[0],
-    )
+    names = list(dict.fromkeys(owner for owner, _ in columns[1:]))
+    (hessian,) = cohort.model.calibration.held(cohort.numbers, columns)[0]
     if not scorer.settings.weighted or not hessian.any():
         return {}
     owned = np.array([owner for owner, _ in columns])[:, None] == np.array(names)

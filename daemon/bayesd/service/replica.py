@@ -56,6 +56,7 @@ class Replica:
         self._readable: list[Partition] = []
         self._reached: dict[Partition, int] = {}
         self._last_assigned = clock.monotonic()
+        self._longest_rebalance = self._config.kafka.poll_interval + REBALANCE_MARGIN_SECONDS
         self._seeks = 0
         self._runs: dict[str, tuple[str, int]] = {}
         self._learning = False  # the last commit taught something, and hasn't been read back
@@ -73,9 +74,7 @@ class Replica:
                 if self._joining.rebuild():
                     self._read_from(self._reached)
             self._last_assigned = self._clock.monotonic()
-        elif (
-            self._clock.monotonic() - self._last_assigned > self._config.kafka.poll_interval + REBALANCE_MARGIN_SECONDS
-        ):
+        elif self._clock.monotonic() - self._last_assigned > self._longest_rebalance:
             raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 

@@ -53,10 +53,8 @@ def run_demo(keep_running: bool) -> None:
         console.print(f"Or ask over HTTP:\n  curl -s -d '{OWN_EVENT}' http://{api}/v1/predict\n", soft_wrap=True)
         stack.enter_context(_daemon(config, listen))
         client = KafkaPython(parse_config(config).kafka, "demo")
-        writer, reader = (
-            stack.enter_context(closing(client.writer(LIMITS))),
-            stack.enter_context(closing(client.reader())),
-        )
+        writer = stack.enter_context(closing(client.writer(LIMITS)))
+        reader = stack.enter_context(closing(client.reader()))
         reader.read({Partition(PREDICTIONS, number): 0 for number in range(embedded.PARTITIONS)})
         live = stack.enter_context(Live(console=console, auto_refresh=False))
         next_line = 0.0

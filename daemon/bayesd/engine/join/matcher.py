@@ -170,11 +170,8 @@ class Matcher:
         self._note(store, list(states.values()))
 
     def _match(self, event: StoredEvent, state: LabelState, late: LateLabel) -> LabelState:
-        if (
-            late.label
-            and not self._is_erased(event, late.tenant)
-            and not self._admission.has_room(late.tenant, late.label)
-        ):
+        is_erased = self._is_erased(event, late.tenant)
+        if late.label and not is_erased and not self._admission.has_room(late.tenant, late.label):
             self._result.rejects.append(self._admission.refusal(late.message, late.tenant))
             return state
         given = None if state.assumed else state.label

@@ -62,10 +62,8 @@ class Number(Feature):
         refines: int,
         paired: bool,
     ) -> int:
-        slot, column, rule = (
-            (name, self.basis, table),
-            layout.column(name, table, coefficient),
-            settings.rule(PSEUDO_COUNT),
-        )
+        slot = (name, self.basis, table)
+        column = layout.column(name, table, coefficient)
+        rule = settings.rule(PSEUDO_COUNT)
         layout.choices.append(ChoiceSpec(slot, ALL_BUCKETS, *rule, column, "bucket", precision, refines, paired))
         return len(layout.choices) - 1

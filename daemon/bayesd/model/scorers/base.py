@@ -94,10 +94,8 @@ class KeyLogs:
         A table's column may be followed by a decisive one, which lets the model count on a few strong keys more, or
         less, than on many weak ones.
         """
-        plain, decisive = (
-            coefficients.take(columns, axis=1),
-            coefficients.take(columns + has_decisive, axis=1) * has_decisive,
-        )
+        plain = coefficients.take(columns, axis=1)
+        decisive = coefficients.take(columns + has_decisive, axis=1) * has_decisive
         own, of_decisive = targets.take(columns), targets.take(columns + has_decisive)
         parts = [(plain, decisive, own)]
         if (own != of_decisive).any():

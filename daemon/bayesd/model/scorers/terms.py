@@ -108,10 +108,8 @@ class TermScorer:
         store, smoothing = cohort.model.counts, max(self._settings.smoothing, TINY)
         totals, at_once = np.zeros(cohort.rows.shape), MOST_COUNTS // 8 // cohort.width
         for slot in self.spec.slots:
-            keys, having = (
-                store.vocabulary(cohort.numbers, slot),
-                store.events(cohort.numbers, cohort.rows, [slot])[:, 0],
-            )
+            keys = store.vocabulary(cohort.numbers, slot)
+            having = store.events(cohort.numbers, cohort.rows, [slot])[:, 0]
             for first in range(0, len(keys.values), at_once):
                 some = keys.between(first, first + at_once)
                 sizes, counts = np.diff(some.ends, prepend=0), np.zeros((len(some.values), cohort.width))
