@@ -109,18 +109,21 @@ def test_a_correction_after_an_import_takes_nothing_from_the_imported_model(serv
     assert service.statistics() == expected_statistics([*old, new[0] | {"label": "other"}])
 
 
+def assert_a_rewind_doubles(service, daemon, frauds, defaults):
+    for times in (1, 2):
+        daemon.wait(lambda times=times: daemon.metric("join_events_total", result="defaulted") >= defaults * times)
+        daemon.wait(lambda: not daemon.metric("pending_events"))
+        assert service.model().class_weights() == {"fraud": frauds * times, "ok": defaults * times}
+        if times == 1:
+            service.command("seek", service.topic("events"), "earliest", "--yes")
+
+
 def test_seeking_backwards_never_turns_a_labeled_event_into_the_default(service):
     service = service(labels={"window": "2s", "default": "ok"})
     daemon = service.start().ready()
     service.send(sent := events(100, labeled=0))
     service.send([{"id": each["id"], "label": "fraud"} for each in sent[:30]], "labels")
-    for times in (1, 2):
-        daemon.wait(lambda times=times: daemon.metric("join_events_total", result="defaulted") >= 70 * times)
-        daemon.wait(lambda: not daemon.metric("pending_events"))
-        found = service.statistics()
-        assert (found["class", "fraud"], found["class", "ok"]) == (30 * times, 70 * times)
-        if times == 1:
-            service.command("seek", service.topic("events"), "earliest", "--yes")
+    assert_a_rewind_doubles(service, daemon, frauds=30, defaults=70)
     service.send([{"id": "x", "label": "fraud"}], "labels", partition=0)
     service.delete_records("labels", 1)
     assert "has dropped labels" in service.command("seek", service.topic("events"), "earliest", fails=True).stderr
@@ -136,14 +139,7 @@ def test_a_rewind_that_takes_many_batches_closes_no_window_early(in_memory, monk
             service.send(
                 [{"id": number, "label": "fraud"}], "labels", timestamp=int((began + number * 600 + 60) * 1000)
             )
-    daemon = service.start().ready()
-    for times in (1, 2):
-        daemon.wait(lambda times=times: daemon.metric("join_events_total", result="defaulted") >= 300 * times)
-        daemon.wait(lambda: not daemon.metric("pending_events"))
-        found = service.statistics()
-        assert (found["class", "fraud"], found["class", "ok"]) == (300 * times, 300 * times)
-        if times == 1:
-            service.command("seek", service.topic("events"), "earliest", "--yes")
+    assert_a_rewind_doubles(service, service.start().ready(), frauds=300, defaults=300)
 
 
 def test_defaults_keep_pace_with_labels_through_restarts(service):
