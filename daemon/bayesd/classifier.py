@@ -86,6 +86,8 @@ class Classifier:
         with self._learning:
             results = self._run.finish(self._decoder.finish() if self._decoder else Batch())
             self._run = LocalRun(self._config, self._run.model)
+        if self._config.labels and self._run.model.classes < 2:
+            warnings.warn(f"under two classes were learned. Is the label {self._config.fields.label!r}?", stacklevel=2)
         if unmatched := sum(len(result.rejects) for result in results):
             warnings.warn(f"{unmatched} late labels found no event", stacklevel=2)
 

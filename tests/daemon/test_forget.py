@@ -112,6 +112,17 @@ def test_a_forgotten_term_no_longer_tells_and_waiting_events_do_not_bring_it_bac
     assert service.statistics(tenant="b")["text", "zqxjv", "fraud"] == 17
 
 
+def test_an_address_goes_from_the_categories_that_contain_it_and_a_misspelt_name_is_no_success(in_memory):
+    service = in_memory(labels={"window": "1h"}, **BY_TENANT)
+    daemon, senders = service.start().ready(), ["Ann <Ann@example.com>", "ann@example.com", "joann@example.com"]
+    service.send(mixed({"acme": [each | {"country": senders[i % 3]} for i, each in enumerate(events(30))]}))
+    daemon.has_learned(30)
+    said = forget(service, "--tenant", "Acme", "--yes", fails=True)
+    assert "nothing was removed" in said and "Did you mean 'acme'?" in said
+    assert "'Ann <Ann@example.com>' in country" in forget(service, "--term", "ann@example.com", "--yes")
+    assert {key[1] for key in service.statistics(tenant="acme") if key[0] == "country"} == {"joann@example.com"}
+
+
 def decoded(service):
     """All that the model log and the join topic hold, with every layer of compression undone."""
     assembler, found = chunks.Assembler(), []

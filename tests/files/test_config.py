@@ -1,5 +1,6 @@
 import pytest
 
+from bayesd.config import extras
 from bayesd.config.load import load_config, parse_config
 from tests.support import ROOT
 from tests.support.offline import bayesd
@@ -18,6 +19,7 @@ def test_the_examples_are_valid(path):
         ("", "expected YAML with the keys name and features"),
         ("name: a", "features: required"),
         (BASE + "modle: {}", "modle: unknown key. Did you mean model?"),
+        (BASE + "tenant: account", "Did you mean fields.tenant?"),
         (BASE + "Kafka: {}", "Did you mean kafka?"),
         (BASE + "kafka: {tls: {ca: x}}", "kafka.tls.ca: unknown key. Expected one of: ca_file"),
         (BASE + "kafka: {guarantee: exactly-once}", "Did you mean exactly_once?"),
@@ -68,3 +70,10 @@ def test_classes_that_look_like_other_things_stay_as_written():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(folder, encoding):
     assert load_config(folder.write("c.yaml", BASE.replace("\n", "\r\n").encode(encoding))) == parse_config(BASE)
+
+
+def test_a_missing_extra_is_named_before_anything_connects(folder, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    config = folder.write("registry.yaml", BASE + "schema_registry: {url: 'http://127.0.0.1:1'}")
+    assert "schema_registry needs the `registry` extra" in bayesd("check", "-c", config).stderr
+    assert "pip install '.[registry]'" in bayesd("check", "-c", config, "--connect", fails=True).stderr

@@ -150,3 +150,10 @@ def test_values_that_json_lacks():
 def test_a_feature_that_no_event_has_gets_a_warning():
     with pytest.warns(UserWarning, match="no event has the feature 'text'"):
         Classifier({"features": {"text": {"kind": "text"}}}).learn([{"Text": "a", "label": "a"}])
+
+
+def test_a_history_with_no_label_gets_a_warning():
+    made = Classifier(COUNTRY | {"labels": {"window": "7d"}})
+    made.learn([{"country": "KR", "verdict": "ok"}])
+    with pytest.warns(UserWarning, match="Is the label 'label'"):
+        made.close_windows()

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from bayesd.config.extras import install_hint, missing_extra
 from bayesd.config.load import load_config
 from bayesd.config.schema import read_position
 from bayesd.errors import Unavailable, UserError
@@ -38,8 +39,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
         except ModuleNotFoundError as error:
             extra = EXTRAS.get((error.name or "").partition(".")[0], "registry")
-            hint = f"In a clone of bayesd, run: pip install '.[{extra}]'"
-            raise click.ClickException(f"{error.name} isn't installed. {hint}") from None
+            raise click.ClickException(f"{error.name} isn't installed. {install_hint(extra)}") from None
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -84,6 +84,10 @@ def check(path: Path, connect: bool) -> None:
     config = load_config(path)
     plan = config.plan()
     click.echo(f"{path} is valid: it reads {', '.join(plan.inputs)} and writes {plan.predictions}")
+    if missing := missing_extra(config):
+        if connect:
+            raise UserError(missing)
+        click.echo(f"warning: {missing}", err=True)
     if connect:
         from bayesd.commands.check import check_cluster
 

@@ -91,7 +91,8 @@ def import_model(config: Config, file: Path, yes: bool, resume: Position | None)
     with open_log(config) as (cluster, model_log):
         held = model_log.ledger
         seeks = list(_resumptions(cluster, config, stored, resume)) if trace_of_earlier_run(cluster, config) else []
-        click.echo(f"This replaces version {held.model.version} of {config.name} ({_summary(held.model)})", err=True)
+        version = f"version {held.model.version}" if held.model.tenants else "the empty model"
+        click.echo(f"This replaces {version} of {config.name} ({_summary(held.model)})", err=True)
         click.echo(f"with {file} ({_summary(model)}).", err=True)
         if difference := held.conflict(claim_of(config)):
             raise UserError(f"that service {difference}. If it is this one, first run: bayesd model adopt -c CONFIG")

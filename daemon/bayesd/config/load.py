@@ -104,7 +104,7 @@ def _describe(error: ErrorDetails) -> str:
     location, kind, context = list(map(str, error["loc"])), error["type"], error.get("ctx", {})
     message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     if kind == "extra_forbidden":
-        message = "unknown key." + _hint(location[-1], _keys_at(location[:-1]))
+        message = "unknown key." + (_home_of(location) or _hint(location[-1], _keys_at(location[:-1])))
     elif kind == "missing":
         message = "required"
     elif kind in ("literal_error", "union_tag_invalid"):
@@ -121,6 +121,13 @@ def _describe(error: ErrorDetails) -> str:
     if location[:1] == ["features"]:
         del location[2:3]  # the kind, which is no key of the user's
     return ": ".join(filter(None, [".".join(location), message[0].lower() + message[1:]]))
+
+
+def _home_of(location: list[str]) -> str:
+    """For a key at the top that belongs in a section."""
+    homes = [name for name, field in Config.model_fields.items() if name != "features" and _sections(field.annotation)]
+    found = [f"{name}.{location[0]}" for name in homes if len(location) == 1 and location[0] in _keys_at([name])]
+    return f" Did you mean {found[0]}?" if len(found) == 1 else ""
 
 
 def _hint(given: str, choices: list[str]) -> str:

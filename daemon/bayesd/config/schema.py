@@ -311,8 +311,8 @@ class Config(Section):
         if names and ("" in names) == bool(self.fields.tenant):
             learned, change = ("without", "Take it out") if self.fields.tenant else ("with", "Set it")
             raise UserError(
-                f"fields.tenant: the model was learned {learned} it. {change}, or give the service a new `name` to "
-                "start afresh."
+                f"fields.tenant: the model was learned {learned} it. {change}, or learn a new model. A service gets "
+                "one with a new `name`."
             )
 
     def feature_paths(self) -> dict[str, str]:

@@ -18,13 +18,21 @@ class Erasure(Struct, array_like=True):
     words: list[int]  # the same for each of its words, in a text
     until: float  # by when the windows of the events that came before it have ended
     generation: int = 0  # the model's first that lacks it
-    join_ends: list[
-        tuple[str, int, int]
-    ] = []  # topic, partition and offset. A backlog keeps windows open past `until`.
+    # Topic, partition and offset, since a backlog keeps windows open past `until`.
+    join_ends: list[tuple[str, int, int]] = []
+    containing: list[int] = []  # as `term`, for the categories and counted terms that it is a part of
+
+    @property
+    def values(self) -> list[int]:
+        return [] if self.term is None else [self.term, *self.containing]
 
     def keys_in(self, slot: Slot) -> Ints:
-        is_whole = self.term is not None and (slot[1] == "category" or slot[2] == "terms")
-        return np.array([self.term] if is_whole else self.words if slot[2] == "words" else [], np.int64) + salt(slot)
+        keys = self.values if has_whole_values(slot) else self.words if slot[2] == "words" else []
+        return np.array(keys, np.int64) + salt(slot)
+
+
+def has_whole_values(slot: Slot) -> bool:
+    return slot[1] == "category" or slot[2] == "terms"
 
 
 class Erasures:

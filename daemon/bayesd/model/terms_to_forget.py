@@ -1,5 +1,6 @@
 """Finds a term in a model, with the keys that were made from it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from bayesd.kernels import keys as kernels
 from bayesd.model.arrays import Floats, Ints
 from bayesd.model.dependence import COMBINATIONS
-from bayesd.model.erasure import Erasure
+from bayesd.model.erasure import Erasure, has_whole_values
 from bayesd.model.features.text import PHRASES
 from bayesd.model.layout import Slot, digest, salt
 from bayesd.model.model import Model
@@ -33,6 +34,16 @@ def hash_term(term: str) -> tuple[int, list[int]]:
     """Its key as a whole, and the keys of its words as any release has read them, in a text or in a link."""
     words = (tokenise([term, f"://{term}"], NO_SALTS, 1, tokeniser).words[:, 0] for tokeniser in (1, TOKENISER))
     return int(hash_names([term])[0]), np.union1d(*words).tolist()
+
+
+def values_containing(model: Model, tenants: list[Tenant], term: str) -> list[int]:
+    """The keys of the other categories and counted terms that have it as whole words, as `Name <address>` does."""
+    pattern, found = re.compile(rf"(?<!\w){re.escape(term)}(?!\w)", re.IGNORECASE), set[int]()
+    for slot in filter(has_whole_values, model.counts.places if tenants else ()):
+        keys = model.counts.vocabulary(Placement.of(tenants).tenants, slot)
+        named = zip((keys.values - salt(slot)).tolist(), model.counts.names(keys))
+        found.update(key for key, name in named if name and name != term and pattern.search(name))
+    return sorted(found)
 
 
 def find_term(model: Model, tenants: list[Tenant], erasure: Erasure) -> Iterator[Found]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bayesd.clock import Clock
+from bayesd.config.extras import missing_extra
 from bayesd.config.load import load_config
 from bayesd.config.schema import Config
 from bayesd.errors import UserError
@@ -45,6 +46,8 @@ def run_daemon(path: Path, json_logs: bool) -> None:
 class Process:
     def __init__(self, path: Path, clock: Clock) -> None:
         self._path, self._config = path, load_config(path)
+        if missing := missing_extra(self._config):
+            raise UserError(missing)
         self._status = Status(clock)
         self._service = Service(self._config, connect, self._status, clock)
         self._metrics = self._service.metrics

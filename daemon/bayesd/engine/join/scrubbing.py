@@ -12,14 +12,15 @@ from bayesd.model.tenants import Example
 from bayesd.model.terms_to_forget import NO_SALTS
 from bayesd.model.tokens import TOKENISER, hash_names, tokenise
 
-ByKey = dict[int | None, list[Erasure]]
+ByKey = dict[int, list[Erasure]]
 
 
 def scrub(examples: Sequence[Example], erasures: Sequence[Erasure], layout: Layout, model: Model) -> None:
     whole: ByKey = defaultdict(list)
     words: ByKey = defaultdict(list)
     for erasure in erasures:
-        whole[erasure.term].append(erasure)
+        for value in erasure.values:
+            whole[value].append(erasure)
         for word in erasure.words:
             words[word].append(erasure)
     newest = max(each.generation for each in erasures)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 600
 MOST_TWINS = 10  # for one batch
-TYPO_HINT = "If it is a typo, `bayesd model forget --class` removes it"
+TYPO_HINT = "If it is a typo, remove it with `bayesd model forget --class CLASS%s`"
 ENOUGH_EVENTS = 100  # to say that a field never comes
 
 
@@ -36,15 +36,14 @@ class Notices:
     def see_classes(self, new: Mapping[str, Collection[str]], model: Model) -> None:
         """The model doesn't have the new ones yet."""
         found = (
-            (f" of the tenant {tenant!r}" * bool(tenant), *pair)
+            (tenant, *pair)
             for tenant, labels in new.items()
             for pair in twins([*model.tenant(tenant).positions, *labels])
             if pair[1] in labels
         )
-        for whose, known, label in islice(found, MOST_TWINS):
-            log.warning(
-                "the new class %r%s differs from %r only in case or spacing. %s", label, whose, known, TYPO_HINT
-            )
+        for tenant, known, label in islice(found, MOST_TWINS):
+            whose, hint = f" of the tenant {tenant!r}" * bool(tenant), TYPO_HINT % (" --tenant TENANT" * bool(tenant))
+            log.warning("the new class %r%s differs from %r only in case or spacing. %s", label, whose, known, hint)
 
     def see_rejects(self, rejects: list[Reject]) -> None:
         for reason, (message, _, cause) in {reject.reason: reject for reject in rejects}.items():
