@@ -18,10 +18,10 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt '.[test]'
 	.venv-lowest/bin/pytest -m 'not slow' $(ARGS)
 
-# The same with the usual versions. Set PYTHON to the newest.
+# The same with the newest versions, since the pinned ones may have no wheels for it. Set PYTHON to the newest.
 test-newest:
 	$(PYTHON) -m venv --clear .venv-newest
-	.venv-newest/bin/pip install --quiet --constraint constraints.txt '.[test]'
+	.venv-newest/bin/pip install --quiet --prefer-binary '.[test]'
 	.venv-newest/bin/pytest -m 'not slow' $(ARGS)
 
 lint: .venv-test/installed
