@@ -58,10 +58,9 @@ def fitted(distribution, counts, labels, weights):
 @pytest.mark.parametrize("distribution", ["multinomial", "bernoulli", "complement"])
 def test_text(distribution, ngrams):
     subjects = ["assignment", "exceptions", "function", "import", "numbers", "strings"]
-    lines = [
-        (line, y) for y, name in enumerate(subjects) for line in topics[name].splitlines() if re.search(r"\w", line)
-    ]
-    texts, labels = zip(*lines)
+    lines = [(line, y) for y, name in enumerate(subjects) for line in topics[name].splitlines()]
+    # Each Python has its own text. scikit-learn would split some of what isn't ASCII in another way.
+    texts, labels = zip(*((line, y) for line, y in lines if re.search(r"\w", line) and line.isascii()))
     weights = np.random.default_rng(0).uniform(0.5, 3, len(texts))
     counts = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, ngrams)).fit_transform(texts)
     features = {"text": {"kind": "text", "distribution": distribution, "ngrams": ngrams}}
