@@ -320,8 +320,8 @@ class Config(Section):
 
     def decimal_paths(self) -> list[str]:
         """Of the numbers that come in base64."""
-        numbers = {name: each for name, each in self.features.items() if each.kind == "number"}
-        return [each.path or name for name, each in numbers.items() if each.scale is not None]
+        paths = self.feature_paths()
+        return [paths[name] for name, each in self.features.items() if each.kind == "number" and each.scale is not None]
 
     def paths(self) -> list[str]:
         """All that are read from an event."""

@@ -14,7 +14,7 @@ from kafka.net.compat import KafkaNetClient
 from bayesd.config.schema import Kafka, Position
 from bayesd.errors import Unavailable, UserError
 from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, Client, Offsets, Partition, Refused, Topic, within
-from bayesd.transport.connection import common_settings, first_obstacle, translated
+from bayesd.transport.connection import committable, common_settings, first_obstacle, translated
 
 T = TypeVar("T")
 
@@ -163,8 +163,7 @@ class KafkaCluster:
         return {Partition(*partition): at.offset for partition, at in found.items()}
 
     def move_group(self, group: str, offsets: Offsets) -> None:
-        moved = {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
-        self._call(f"moving the group {group}", lambda: self._admin.alter_group_offsets(group, moved))
+        self._call(f"moving the group {group}", lambda: self._admin.alter_group_offsets(group, committable(offsets)))
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
         admin = self._admin

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import errors
+from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from bayesd.config.schema import Kafka
 from bayesd.errors import Unavailable, UserError
-from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, SESSION_HINT
+from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, SESSION_HINT, Offsets
 from bayesd.transport.tls import tls_context
 from bayesd.transport.tokens import TokenSource
 
@@ -104,3 +105,7 @@ def obstacle(address: str, kafka: Kafka) -> str | None:
     if answer[:1] in TLS_RECORD_TYPES:
         return f"{address} speaks TLS. Set kafka.tls"
     return None if answer[4:] == HELLO[8:12] else f"{address} doesn't answer as Kafka"
+
+
+def committable(offsets: Offsets) -> dict[Any, Any]:
+    return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}

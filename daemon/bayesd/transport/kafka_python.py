@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import CorruptRecordError
 from kafka.partitioner import DefaultPartitioner
@@ -14,7 +14,7 @@ from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Headers, MessageList, Messages
 from bayesd.transport import base
 from bayesd.transport.base import Assignment, Meanwhile, Offsets, Partition, WriterLimits, within
-from bayesd.transport.connection import common_settings, translated
+from bayesd.transport.connection import committable, common_settings, translated
 
 JOIN_POLL_MS = 100
 JOIN_SECONDS = 2
@@ -148,7 +148,7 @@ class Member(Reader):
 
     def note_offsets(self, offsets: Offsets) -> None:
         with translated("committing offsets"):
-            self._consumer.commit_async(_committable(offsets))
+            self._consumer.commit_async(committable(offsets))
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -231,7 +231,7 @@ class Writer:
 
     def commit(self, offsets: Offsets, fence: Any, meanwhile: Meanwhile = None) -> None:
         def finish() -> None:
-            self._producer.send_offsets_to_transaction(_committable(offsets), fence)
+            self._producer.send_offsets_to_transaction(committable(offsets), fence)
             self._producer.commit_transaction()
 
         with translated("committing"):
@@ -244,7 +244,3 @@ class Writer:
                 within(2, "aborting", self._producer.abort_transaction)
         with suppress(Unavailable, UserError), translated("closing"):
             within(2, "closing", lambda: self._producer.close(0.2))
-
-
-def _committable(offsets: Offsets) -> dict[Any, Any]:
-    return {TopicPartition(*partition): OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
