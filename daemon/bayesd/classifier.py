@@ -4,7 +4,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, count
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -54,7 +54,8 @@ class Classifier:
     @classmethod
     def load(cls, path: str | PathLike[str], config: ConfigSource | None = None) -> Self:
         """Opens a file from `save`, `model export` or `evaluate --save`. `config` replaces the one in the file."""
-        stored, loaded = storage.read_model(Path(path)), cls.__new__(cls)
+        stored = storage.read_model(Path(path))
+        loaded = cls.__new__(cls)
         loaded._start(stored.config(str(path)) if config is None else _config_from(config), stored.open(str(path)))
         return loaded
 
@@ -65,9 +66,12 @@ class Classifier:
 
     def learn(self, events: EventSource) -> None:
         """Each needs a label, unless the config has `labels`. If any event is bad, none is learned."""
-        config, lines, batches = self._config, _messages(events, next(self._calls)), []
+        config = self._config
+        lines = _messages(events, next(self._calls))
+        batches = []
         with self._learning:
-            decoder = self._decoder = self._decoder or LineDecoder(config)
+            # The decoder keeps a clock and early labels, which a refused call must leave as they were.
+            decoder = self._decoder.copy() if self._decoder else LineDecoder(config)
             for batch in decoder.batches(lines, time.time):
                 batches.append(batch)
                 if batch.rejects:
@@ -75,7 +79,8 @@ class Classifier:
                 if not config.labels and not batch.events.labeled.all():
                     row = int(batch.events.rows[batch.events.labeled.argmin()])
                     _refuse(Reject(batch.messages[row], "missing_field", f"it has no {config.fields.label!r} to learn"))
-            self._check_learnable(batches)
+            self._check_learnable([*batches, decoder.copy().finish()])
+            self._decoder = decoder
             for batch in batches:
                 self._run.feed(batch)
             if config.labels:
@@ -97,19 +102,24 @@ class Classifier:
         return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
 
     def _check_learnable(self, batches: list[Batch]) -> None:
-        config, absences = self._config, Absences()
-        admission = Admission(config, self._run.engine.scorer, self._run.model)
-        for each in batches:
-            absences.see(each.events)
-            refused = admission.admit(each.events, each.messages)[1]
-            late = (late for late in each.labels if late.label and not admission.has_room(late.tenant, late.label))
-            for reject in chain(refused, (admission.refusal(label.message, label.tenant) for label in late)):
-                _refuse(reject)
-        for path in () if self._run.model.events else sorted(absences.paths & set(config.feature_paths().values())):
-            warnings.warn(f"no event has the feature {path!r}", stacklevel=3)
+        model = self._run.model
+        admission = Admission(self._config, self._run.engine.predictor.layout(model), model)
+        absences = Absences()
+        for batch in batches:
+            absences.see(batch.events)
+            _, refused = admission.admit(batch.events, batch.messages)
+            if refused:
+                _refuse(refused[0])
+            for late in batch.labels:
+                if late.label and not admission.has_room(late.tenant, late.label):
+                    _refuse(admission.refusal(late.message, late.tenant))
+        if not model.events:
+            for path in sorted(absences.paths.intersection(self._config.feature_paths().values())):
+                warnings.warn(f"no event has the feature {path!r}", stacklevel=3)
 
     def _start(self, config: Config, model: Model) -> None:
-        self._config, self._run = config, LocalRun(config, model)
+        self._config = config
+        self._run = LocalRun(config, model)
         self._answerer = Answerer(config, self._run.engine.predictor)
         self._decoder = None
         self._calls = count(1)

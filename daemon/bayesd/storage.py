@@ -6,16 +6,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bayesd.config.load import validate_config
 from bayesd.config.schema import Config
 from bayesd.errors import UserError
-from bayesd.model import codec, stored
-from bayesd.model.earlier_formats import EarlierDelta
+from bayesd.formats import codec, models
+from bayesd.formats.formats_1_and_2 import EarlyDelta
+from bayesd.formats.models import StoredModel
+from bayesd.model.erasure import Erasure, Erasures
+from bayesd.model.lineage import Lineage
 from bayesd.model.model import Model
-from bayesd.model.soundness import checked
-from bayesd.model.stored import StoredModel
 
 MAGIC = b"bayesd model\n"
 SAVED_SECTIONS = {"name", "fields", "features", "model", "labels", "decision", "output"}  # no address and no secret
@@ -28,18 +29,31 @@ class Position(Struct, array_like=True):
     offsets: dict[int, int]  # by partition
 
 
+class Origin(Struct, array_like=True):
+    """Which version of which model log a file was exported from. Importing it there again is a rollback."""
+
+    topic_id: str
+    version: int
+    lineage: Lineage
+
+
 class ModelFile(Struct, omit_defaults=True):
     """Format 1 is the model alone."""
 
     model: StoredModel
     sections: dict[str, Any] | None = None
     positions: dict[str, Position] = {}
+    origin: Origin | None = None
+    erasures: list[Erasure] = []  # that the model has been through
+    format: int = codec.FORMAT  # which the file's first bytes give
 
     def open(self, name: str) -> Model:
         try:
-            return Model(checked(stored.unpack(self.model)))
+            model = Model(models.checked(models.unpack(self.model, self.format)))
         except codec.Damaged as error:
             raise UserError(f"{name} is damaged: {error}") from None
+        model.erasures = Erasures([structs.replace(erasure, generation=0) for erasure in self.erasures])
+        return model
 
     def config(self, name: str) -> Config:
         if self.sections is None:
@@ -50,21 +64,25 @@ class ModelFile(Struct, omit_defaults=True):
             raise UserError(f"{name} holds a config that can't be used: {error}") from None
 
 
-def encode_model(model: Model, config: Config, positions: dict[str, Position] | None = None) -> bytes:
-    deltas = stored.pack(delta for delta in model.freeze()() if not delta.delays)  # those are of one live stream
-    file = ModelFile(deltas, config.model_dump(mode="json", include=SAVED_SECTIONS), positions or {})
+def encode_model(
+    model: Model, config: Config, positions: dict[str, Position] | None = None, origin: Origin | None = None
+) -> bytes:
+    sections = config.model_dump(mode="json", include=SAVED_SECTIONS)
+    file = ModelFile(models.pack(model.export()), sections, positions or {}, origin, model.erasures.all)
     return MAGIC + bytes([codec.FORMAT]) + codec.encode(file)
 
 
 def decode_model(data: bytes, name: str) -> ModelFile:
     if not data.startswith(MAGIC) or data == MAGIC:
         raise UserError(f"{name} isn't a model. `bayesd model export` and `bayesd evaluate --save` write them.")
-    version, body = data[len(MAGIC)], data[len(MAGIC) + 1 :]
-    codec.check_format(version, name)
+    stored_format = data[len(MAGIC)]
+    body = data[len(MAGIC) + 1 :]
+    codec.check_format(stored_format, name)
     try:
-        file: ModelFile = ModelFile(codec.decode(body, EarlierDelta)) if version == 1 else codec.decode(body, ModelFile)
+        file = ModelFile(codec.decode(body, EarlyDelta)) if stored_format == 1 else codec.decode(body, ModelFile)
     except codec.Damaged as error:
         raise UserError(f"{name} is damaged: {error}") from None
+    file.format = stored_format
     return file
 
 

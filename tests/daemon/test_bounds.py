@@ -8,8 +8,8 @@ import zlib
 import psutil
 import pytest
 
-from bayesd.engine.join import records
 from bayesd.errors import Unavailable
+from bayesd.join import records
 from tests.broker.launcher import Kafka
 from tests.support.generated import events, expected_statistics
 
@@ -153,7 +153,7 @@ def test_predictions_go_on_while_a_join_written_at_a_trickle_is_rebuilt(service)
     service.create("events", 1)
     daemon, now, count = service.start().ready(), time.time(), 300_000
     pending = [records.pack(records.Pending(now, 1, now, {"text": "a"}, {}))]
-    bundles = (records.EventBundle(now, records.Stamp(0, 0), [str(i)], [None], pending) for i in range(count))
+    bundles = (records.EventBundle(now, 0, 0, [str(i)], [None], pending, [now], [0]) for i in range(count))
     service.send(map(records.encode_record, bundles), "join")
     under_cap(daemon, lambda: daemon.metric("pending_events") == count)
     daemon.stop()

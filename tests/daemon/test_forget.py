@@ -2,21 +2,19 @@
 
 import json
 
-import numpy as np
 import pytest
 import zstandard
 
 from bayesd import storage
-from bayesd.engine.join.records import EventBundle, Stamp
-from bayesd.engine.join.store import JoinStore
-from bayesd.model.erasure import Erasure
-from bayesd.model.layout import digest
-from bayesd.model.terms_to_forget import hash_term, related_keys
+from bayesd.commands.forget import Subject
+from bayesd.join.records import EventBundle
+from bayesd.join.store import JoinStore
+from bayesd.model.delta import Update
 from bayesd.modellog import chunks
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.records import Commit, Forget, Range, Seek
 from tests.support import eventually
-from tests.support.generated import FEATURES, events, expected_statistics, statistics
+from tests.support.generated import FEATURES, events, expected_statistics, names_in, statistics
 from tests.support.offline import Learner
 from tests.support.tenants import mixed
 
@@ -166,7 +164,8 @@ def exported_parts(service):
 
 
 def test_the_joins_local_file_keeps_nothing_of_a_closed_window():
-    store, bundle = JoinStore(1000, False), EventBundle(0, Stamp(0, 0), ["erased-id"], [None], [b"erasedword " * 5000])
+    store = JoinStore(1000, False)
+    bundle = EventBundle(0, 0, 0, ["erased-id"], [None], [b"erasedword " * 5000], [0], [0])
     store.add_bundles([(0, bundle)]), store.add_events([(0, bundle)]), store.commit(1)
     assert b"erasedword" in store._db.serialize()
     store.close_before(1), store.commit(1)
@@ -177,8 +176,8 @@ def test_a_batch_that_was_under_way_brings_nothing_back():
     learner, ledger = Learner(features=FEATURES, **BY_TENANT), Ledger()
     learner.feed(mixed({"gone": events(9), "kept": events(9)}))
     ledger.apply(0, Seek("t", "id", [0], first=True))
-    ledger.apply(1, Forget(Erasure(digest("gone"), None, None, [], np.inf), {}))
-    assert ledger.apply(2, Commit([Range("t", 0, 0, 18)], [learner.model.export()], generation=0))
+    ledger.apply(1, Forget(Subject("gone", None, None).erasure()))
+    assert ledger.apply(2, Commit([Range("t", 0, 0, 18)], *learner.model.export(), generation=0))
     assert list(ledger.model.tenants) == ["kept"] and ledger.model.events == 9
 
 
@@ -188,10 +187,9 @@ USUAL = [{"id": i, "text": ["hello there friend", "buy cheap pills"][i % 2], "la
 
 def erase(learner, tenant=None, label=None, term=None):
     """Returns a ledger that holds the learner's model."""
-    hashes = hash_term(term) if term else (None, [])
-    erasure, ledger = Erasure(tenant and digest(tenant), label and digest(label), *hashes, np.inf), Ledger()
-    model = ledger.model = learner.model
-    ledger.apply(1, Forget(erasure, related_keys(model, model.tenants_of(erasure), erasure)))
+    ledger = Ledger()
+    ledger.model = learner.model
+    ledger.apply(1, Forget(Subject(tenant, label, term).erasure()))
     return ledger
 
 
@@ -202,7 +200,7 @@ def test_a_batch_that_was_under_way_leaves_no_letters_of_a_term_and_spares_other
     erase(learner, tenant="back")
     ledger = erase(learner, term="zqxjvk")
     learner.feed(mixed({"back": [each | {"id": -1 - each["id"]} for each in USUAL]}))
-    ledger.apply(2, Commit([], [racing.model.export()], generation=0))
+    ledger.apply(2, Commit([], *racing.model.export(), generation=0))
     assert learner.feed([{"account": "acme", "text": "zqxjvk"}])[0]["reason"] == "no_known_feature"
     assert learner.model.tenant("back").events == 40
 
@@ -213,7 +211,7 @@ def test_a_forgotten_host_goes_as_a_word_too_and_common_letters_stay():
     letters = lambda: sum(n for key, n in statistics(learner.model, False).items() if key[1][0] == "characters")  # noqa: E731
     before = letters()
     erase(learner, term="janedoe.example")
-    assert b"jane" not in learner.model.export().counts[0].spellings
+    assert not any("jane" in word for word in names_in(learner.model, "text", "words"))
     assert before - letters() <= 3 * len("janedoe_example")
 
 
@@ -228,14 +226,13 @@ def test_a_forgotten_class_stays_away_when_its_event_is_sent_again():
     assert learner.model.class_weights() == {"a": 21, "b": 20}
 
 
-def test_an_erasure_is_kept_until_a_backlog_lets_its_windows_close():
+def test_an_erasure_is_kept_through_a_snapshot_even_once_its_windows_have_closed():
     ledger = Ledger()
     ledger.apply(0, Seek("join", "id", [0], first=True))
-    ledger.apply(1, Forget(Erasure(digest("gone"), None, None, [], until=100, join_ends=[("join", 0, 50)]), {}))
-    kept = lambda now: len(Ledger.restore(ledger.freeze(now)()).model.erasures)  # noqa: E731
-    assert kept(now=1000) == 1
-    ledger.apply(2, Commit([Range("join", 0, 0, 60, closed=50)], []))
-    assert (kept(now=99), kept(now=101)) == (1, 0)
+    ledger.apply(1, Forget(Subject("gone", None, None).erasure()))
+    assert Ledger.restore(ledger.freeze()()).model.erasures.of_tenant("gone", since=0)
+    ledger.apply(2, Commit([Range("join", 0, 0, 60, closed=50)], Update()))
+    assert Ledger.restore(ledger.freeze()()).model.erasures.of_tenant("gone", since=0)
 
 
 @pytest.mark.parametrize(

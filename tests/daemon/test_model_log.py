@@ -6,7 +6,7 @@ import time
 import confluent_kafka as ck
 import pytest
 
-from bayesd.model import codec
+from bayesd.formats import codec
 from bayesd.modellog import chunks
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.records import Commit, Range, Seek

@@ -77,7 +77,7 @@ def test_the_calibration_is_learned_when_each_replica_sees_one_class(service, la
     control = Learner(features=features)
     control.feed(sent, 100)
     live = Learner(service.model(), features=features)
-    assert live.model.calibration.columns and live.log_loss(held_out) < control.log_loss(held_out) + 0.01
+    assert live.model.tenant().calibration.loss and live.log_loss(held_out) < control.log_loss(held_out) + 0.01
 
 
 def test_replies_keep_their_correlation_headers_and_may_include_the_key(service):

@@ -16,7 +16,7 @@ from bayesd.clock import Clock
 from bayesd.config.load import parse_config
 from bayesd.config.schema import Config
 from bayesd.events.messages import REASONS
-from bayesd.model.features import AnyFeature
+from bayesd.features import AnyFeature
 from bayesd.service.monitoring.status import Status
 from bayesd.service.service import Service
 from tests.broker.launcher import free_port

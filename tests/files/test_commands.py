@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from bayesd.config.schema import Decision
 from bayesd.engine import quality
-from bayesd.model.coded import Coded
+from bayesd.numeric.coded import Coded
 from bayesd.reports.scorecard import Scorecard
 from tests.support.generated import FEATURES, events
 from tests.support.offline import bayesd

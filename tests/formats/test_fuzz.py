@@ -59,7 +59,7 @@ def assert_sound(predictions):
 @pytest.mark.parametrize("round_", ROUNDS)
 @pytest.mark.parametrize("method", ["weighted", "textbook"])
 def test_no_event_breaks_the_engine(method, round_):
-    draw = random.Random(f"{method} {round_}")
+    draw, learned, answered, refused = random.Random(f"{method} {round_}"), 0, 0, 0
     for _ in range(12):
         model = {"method": method, "smoothing": draw.choice([0, 1]), "half_life": draw.choice([None, 3, "1s"])}
         learner = Learner(
@@ -73,19 +73,24 @@ def test_no_event_breaks_the_engine(method, round_):
         for event in events(120, draw.randrange(999), labeled=0.7):
             odd = {name: draw.choice(ODD_VALUES) for name in [*event, "weight", "time"] if draw.random() < 0.12}
             sent.append(as_bytes(event | odd) if draw.random() < 0.8 else mutated(as_bytes(event), draw))
-        assert_sound(learner.feed(sent, draw.choice([1, 7, 120])))
+        predictions = learner.feed(sent, draw.choice([1, 7, 120]))
+        assert_sound(predictions)
         learner.finish()
-        learner.exported()
+        learned += learner.exported().events
+        answered += sum(bool(each["label"]) for each in predictions)
+        refused += len(learner.rejects)
+    # Of 1,440 events, a good share must have gone each way, or the test has tried nothing.
+    assert learned > 300 and answered > 100 and refused > 300
 
 
 @pytest.mark.parametrize("round_", ROUNDS)
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_damaged_model_is_refused_or_works(round_, version):
     """The checksum is made good again, so that the damage reaches the decoder."""
     draw, head = random.Random(round_), len(storage.MAGIC) + 1
     stored = (Path(__file__).parent / f"format-{version}.model").read_bytes()
     body, refused = zstandard.decompress(stored[head:]), 0
-    sections = {"fields": {"tenant": "account"}} if version == 3 else {}
+    sections = {"fields": {"tenant": "account"}} if version >= 3 else {}
 
     def damaged():
         if version < 3:

@@ -2,7 +2,7 @@
 
 format-N.model is an export, and format-N.topics the messages of a model log and a join topic, after a daemon
 read format-1.jsonl: its first 60 events, then a snapshot, then the rest. Format 2 has a second number, for co-moments.
-In format 3 they are of the tenant `kept`. The tenant `gone` learned the first five, and was forgotten at the end.
+From format 3 on they are of the tenant `kept`. The tenant `gone` learned the first five, and was forgotten at the end.
 """
 
 import json
@@ -11,8 +11,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from bayesd.engine.join.records import decode_record, unpack_pending
-from bayesd.model import codec
+from bayesd.formats import codec
+from bayesd.join.reading import decode_record
+from bayesd.join.records import unpack_pending
 from tests.support.generated import FEATURES, expected_statistics, statistics
 from tests.support.offline import Learner, bayesd, read_model
 
@@ -20,7 +21,11 @@ HERE = Path(__file__).parent
 FORMATS = range(1, codec.FORMAT + 1)
 TAUGHT = [json.loads(line) for line in (HERE / "format-1.jsonl").read_text().splitlines()]
 TWO_NUMBERS = FEATURES | {"again": {"kind": "number", "path": "amount"}}
-TENANTS = {1: "", 2: "", 3: "kept"}
+TENANTS = {1: "", 2: "", 3: "kept", 4: "kept"}
+
+
+def sections(version):
+    return {"fields": {"tenant": "account"}} if TENANTS[version] else {}
 
 
 def without_copy(found):
@@ -36,7 +41,10 @@ def test_an_exported_model(version):
     fresh.feed(TAUGHT)
     ours, theirs = statistics(fresh.model, False), statistics(stored, False, TENANTS[version])
     assert theirs == pytest.approx({key: value for key, value in ours.items() if key[0] or version > 1})
-    assert stored.calibration.columns and set(stored.calibration.columns) <= set(fresh.run.engine.scorer.prior.columns)
+    # So are the names of the weights, which an earlier format has for each column.
+    layout = Learner(stored, **{"features": fresh.config.model_dump()["features"]} | sections(version)).layout
+    weights = set(stored.tenant(TENANTS[version]).calibration.loss.weight_ids)
+    assert weights and weights <= {column.id for column in layout.columns} | set(layout.weightings.shared.ids)
 
 
 @pytest.mark.parametrize("version", FORMATS)
@@ -52,7 +60,7 @@ def test_a_model_log_and_its_join_topic(service, version):
     assert list(service.model().tenants) == [TENANTS[version]]
     records = [decode_record(value) for _, _, value in stored["join"]]
     held = [unpack_pending(each).features["text"] for record in records for each in getattr(record, "pending", [])]
-    assert sorted(held) == sorted(each["text"] for each in TAUGHT + TAUGHT[:5] * (version == 3))
+    assert sorted(held) == sorted(each["text"] for each in TAUGHT + TAUGHT[:5] * (version >= 3))
 
 
 @pytest.mark.parametrize(

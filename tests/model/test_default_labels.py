@@ -20,7 +20,7 @@ def imported(share, per_day, **sections):
 
 
 def live(labeled, delay, start, labels, sent=("fraud",), batch=100, **sections):
-    learner = Learner(start and Model([start.export()]), labels=labels, **TIMED, **sections)
+    learner = Learner(start and Model(start.export()), labels=labels, **TIMED, **sections)
     return learner, learner.feed([line for _, line in with_late_labels(labeled, DELAYS[delay], sent)], batch)
 
 

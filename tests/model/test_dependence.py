@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from bayesd.model.model import Model
+from bayesd.model.scoring import column_weights
+from bayesd.statistics.catalog import TableName
+from bayesd.statistics.covariance.record import CovarianceRecord
 from tests.support import ROOT
 from tests.support.generated import FEATURES, events, statistics
 from tests.support.offline import NOW, Learner, bayesd, read_model
@@ -51,7 +54,12 @@ def test_two_categories_that_tell_only_together():
 def test_co_moments_are_numpys_over_the_events_that_have_both(batch):
     sent, learner = wider(200, 0), Learner(features=WIDER)
     learner.feed(sent, batch)
-    sums = learner.model.comoments.sums("values", ["amount", "size", "age"], np.array(learner.model.tenant().row("ok")))
+    tenant, numbers = (
+        learner.model.tenant(),
+        [TableName(name, "number", "moments").id for name in ("amount", "size", "age")],
+    )
+    store = tenant.store(CovarianceRecord)
+    sums = store.sums("values", np.array(numbers))[store.slots(3)[tenant.class_indexes["ok"]]]
     both = np.array([[e["amount"], e["age"]] for e in sent if e["label"] == "ok" and e["amount"] and "age" in e])
     both = np.sign(both) * np.log1p(np.abs(both) / 30)
     expected = [len(both), both[:, 0].mean(), np.cov(both.T)[0, 1] * (len(both) - 1)]
@@ -74,7 +82,7 @@ def test_corrections_and_merging_give_what_the_final_labels_would(half_life):
     for start in range(3):
         parts.append(Learner(**sections))
         parts[-1].feed(sent[start::3])
-    merged = Model([each.exported().export() for each in parts])
+    merged = Model(update for each in parts for update in each.exported().export())
     assert statistics(corrected.exported(), False) == pytest.approx(statistics(merged, False), rel=1e-7, abs=1e-7)
 
 
@@ -91,15 +99,17 @@ def test_a_missing_number_costs_only_its_own_evidence():
 
 
 def test_a_wide_table_has_a_bounded_number_of_columns():
-    scorer = Learner(features={f"x{i}": {"kind": "number"} for i in range(500)}).run.engine.scorer
-    assert len(scorer.prior.columns) < 3 * 500 + 150
+    layout = Learner(features={f"x{i}": {"kind": "number"} for i in range(500)}).layout
+    assert len(layout.columns) < 3 * 500 + 150
+    assert len(layout.weightings.for_size(10**9).ids) < 20
 
 
 def test_a_model_of_format_1_gains_them_and_takes_back_only_what_it_had():
     taught = [json.loads(line) for line in (ROOT / "tests/formats/format-1.jsonl").read_text().splitlines()]
     learner = Learner(read_model(ROOT / "tests/formats/format-1.model"), features=FEATURES)
-    (coefficients,) = learner.run.engine.scorer.weighing(learner.model.cohort([""])).coefficients
-    assert not coefficients[len(learner.model.calibration.columns) :].round(9).any()
+    tenant = learner.model.tenant()
+    is_new = ~np.isin([column.id for column in learner.layout.columns], tenant.calibration.loss.weight_ids)
+    assert is_new.any() and not column_weights(learner.layout, tenant)[is_new].round(9).any()
     learner.feed(events(80, seed=5))
     combinations = lambda: {key: value for key, value in statistics(learner.exported(), False).items() if not key[0]}  # noqa: E731
     before = combinations()
@@ -111,9 +121,11 @@ def test_junk_labels_cost_their_own_counts():
     draw, learner = random.Random(0), Learner(features={"text": {"kind": "text"}}, model={"max_classes": 2000})
     words = lambda: " ".join(f"w{draw.randrange(10**6)}" for _ in range(20))  # noqa: E731
     learner.feed([{"text": words(), "label": i % 2} for i in range(5000)])
-    before = learner.model.nbytes
+    before = learner.model.size.total
     learner.feed([{"text": "w1 junk", "label": f"junk{i}", "time": NOW} for i in range(1200)])
-    assert not learner.model.counts.evictions.any() and learner.model.nbytes - before < 1200 * 1500
+    # A label's own 22 counts and their room to grow take some 600 bytes, so 2% of this model (127 a label) can't be
+    # met. The index grows by a step too. A count for each of the 200,000 keys would be 2 MB a label.
+    assert not learner.model.evictions.total() and learner.model.size.total - before < 1200 * 1500
 
 
 def test_a_restored_model_is_the_live_one_after_its_groups_have_come_to_overlap():

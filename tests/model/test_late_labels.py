@@ -108,7 +108,7 @@ def test_a_class_that_was_withdrawn_gives_up_its_place():
 def test_a_time_is_taken_back_whatever_its_year(time):
     learner = Learner(features={"until": {"kind": "time"}}, labels={"window": "1h"})
     learner.feed([{"id": 1, "until": time, "label": "a"}, {"id": 1, "label": "b"}, {"id": 1, "label": None}], 1)
-    assert not any(counts.values.sum() for counts in learner.exported().export().counts)
+    assert learner.model.events == 2 and not statistics(learner.exported(), named_only=False)
 
 
 def test_a_placeholder_beside_a_feature_from_a_header():

@@ -1,5 +1,6 @@
 """Statistics don't depend on how events are batched, in what order deltas merge, or how they are stored."""
 
+import doctest
 import random
 from collections import Counter
 
@@ -8,12 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesd.model import codec
-from bayesd.model.bags import Bag
-from bayesd.model.counts import Counts, CountStore, Table
+from bayesd.formats import codec
+from bayesd.model import naive_bayes
+from bayesd.model.delta import Update
 from bayesd.model.model import Model
-from bayesd.model.rows import Keys
-from bayesd.model.tenants import Placement, Tenant
+from bayesd.modellog.ledger import Ledger
+from bayesd.numeric.numbering import number_keys
+from bayesd.statistics import welford
+from bayesd.statistics.counts.bags import NO_NAMES
+from bayesd.statistics.counts.hash_table import SparseCounts
+from bayesd.statistics.counts.store import CountRecord, CountStore
+from bayesd.statistics.counts.view import dense_counts
 from tests.support.generated import FEATURES, distinct, events, expected_statistics, statistics
 from tests.support.offline import Learner
 
@@ -29,7 +35,18 @@ def timed_events(count, seed):
 def learned_alone(some):
     learner = Learner(**TIMED)
     learner.feed(some)
-    return learner.model.export()
+    (update,) = learner.model.export()
+    return update
+
+
+def stored(model):
+    return codec.encode(list(model.export()))
+
+
+@pytest.mark.parametrize("module", [naive_bayes, welford])
+def test_the_formulas_examples(module):
+    failed, tried = doctest.testmod(module)
+    assert tried and not failed
 
 
 def everything(model):
@@ -51,9 +68,36 @@ def test_any_batching(seed, batch, method):
 def test_any_merge_order_and_grouping_under_a_half_life(seed, order, split):
     sent = timed_events(60, seed)
     parts = [learned_alone(sent[i::6]) for i in order]
-    merged = Model([Model(parts[:split]).export(), Model(parts[split:]).export()])
+    merged = Model([*Model(parts[:split]).export(), *Model(parts[split:]).export()])
     newest = max(each["time"] for each in sent)
     assert statistics(merged) == expected_statistics(sent, lambda e: 0.5 ** ((newest - e["time"]) / 3600))
+
+
+@given(seeds, st.sampled_from([None, "1h", 25]))
+def test_deltas_add_in_any_grouping_as_they_merge(seed, half_life):
+    sections = TIMED | {"features": FEATURES | {"again": {"kind": "number", "path": "amount"}}}
+    updates = []
+    for start in range(3):
+        learner = Learner(**sections | {"model": {"half_life": half_life}})
+        learner.feed(timed_events(45, seed)[start::3])
+        updates += learner.model.export()
+    a, b, c = (update.deltas[0] for update in updates)
+    expected = Model(updates)
+    for total in ((a + b) + c, a + (b + c)):
+        summed = Model([Update([total], catalog=updates[0].catalog)])
+        assert everything(summed) == pytest.approx(everything(expected), rel=1e-8, abs=1e-9)
+        assert summed.tenant().held_events == pytest.approx(expected.tenant().held_events)
+        assert summed.events == expected.events
+
+
+def test_with_over_100_classes_a_batch_keeps_the_co_moments_that_single_events_do():
+    draw = random.Random(0)
+    rows = [{"x": draw.random(), "y": draw.random(), "label": label} for label in range(100)]
+    rows += [{"x": draw.random(), "y": draw.random(), "label": label} for label in [*range(150)][::-1] * 3]
+    singly, batched = (Learner(features={name: {"kind": "number"} for name in "xy"}) for _ in "ab")
+    singly.feed(rows, 1), batched.feed(rows[:100]), batched.feed(rows[100:])
+    assert ("", ("values", (0, 0, 0)), "0") in everything(singly.model)
+    assert everything(batched.exported()) == pytest.approx(everything(singly.model), rel=1e-9, abs=1e-12)
 
 
 @given(seeds, st.integers(1, 50))
@@ -83,21 +127,23 @@ def test_predictions_in_a_batch_equal_those_after_it_and_change_nothing(method, 
     learner.feed(events(50))
     asked = events(20, seed=2, labeled=0)
     within = learner.feed([*events(30, seed=1), {"text": "new", "label": "new"}, *asked])
-    before = codec.encode(learner.model.export())
+    before = stored(learner.model)
     for early, late in zip(within, learner.feed(asked), strict=True):
         assert early["probabilities"] == pytest.approx(late["probabilities"], rel=1e-6)
-    assert codec.encode(learner.model.export()) == before
+    assert stored(learner.model) == before
 
 
 @given(seeds, st.sampled_from([None, 3]))
 def test_a_frozen_model_is_untouched_by_what_comes_after(seed, half_life):
     learner, sent = Learner(features=FEATURES, model={"half_life": half_life}), events(40, seed)
     learner.feed(sent, 10)
-    expected, frozen = codec.encode(learner.model.export()), learner.model.freeze()
+    ledger = Ledger()
+    ledger.model = learner.model
+    expected, frozen = ledger.freeze()(), ledger.freeze()
     learner.feed(sent * 4, 20)
     learner.undo(sent[:9])
     learner.feed([*events(5, seed + 1), {"text": "new", "label": "new"}], 5)
-    assert codec.encode(*frozen()) == expected
+    assert frozen().model == expected.model
 
 
 def test_a_restored_model_evicts_and_fades_as_its_original_does():
@@ -108,7 +154,7 @@ def test_a_restored_model_evicts_and_fades_as_its_original_does():
     original.feed(sent[:700], 20)
     restored = Learner(original.exported(), **sections)
     original.feed(sent[700:], 20), restored.feed(sent[700:], 20)
-    assert original.model.counts.evictions[0] > 0
+    assert original.model.evictions.total() > 0
     ours, theirs = (
         {k: v for k, v in everything(each.model).items() if k[0] != "class"} for each in (original, restored)
     )
@@ -118,30 +164,27 @@ def test_a_restored_model_evicts_and_fades_as_its_original_does():
 @pytest.mark.parametrize(("size", "count", "spread"), [(50, 9, 1), (50, 9, 2**50), (90_000, 80_000, 2**40)])
 def test_numbering_keys_agrees_with_numpy(size, count, spread):
     keys = np.random.default_rng(0).integers(-count, count, size) * spread
-    bag = Bag.of(keys, np.array([size]))
-    np.testing.assert_equal((np.sort(bag.keys), bag.keys[bag.ids]), (np.unique(keys), keys))
+    numbers, firsts = number_keys(keys)
+    np.testing.assert_equal((np.sort(keys[firsts]), keys[firsts][numbers]), (np.unique(keys), keys))
 
 
 @given(seeds)
 def test_the_count_store_agrees_with_a_dict(seed):
     draw, store, expected = np.random.default_rng(seed), CountStore(), Counter()
-    every, slot = draw.integers(-(2**63), 2**63, 300), ("a", "b", "c")
-    tenants = [Tenant(str(number), number, rows=list(range(9 * number, 9 * number + 9))) for number in (1, 2, 3)]
-    store.grow(4, 36)
+    every, table, classes = draw.integers(-(2**63), 2**63, 300), np.array([7]), np.arange(9)
     for turn in range(60):
-        tenant, keys, sign = tenants[draw.integers(3)], draw.choice(every, 100, replace=False), draw.choice([1, 1, -1])
+        keys, sign = draw.choice(every, 100, replace=False), draw.choice([1, 1, -1])
         values = draw.integers(1, 3, (100, 9)) * (draw.random((100, 9)) < draw.choice([0.1, 0.3]))
-        rows, classes = values.nonzero()
-        cells = np.count_nonzero(values, axis=1), classes.copy(), values[rows, classes] * 1.0
-        counts = Counts([Table(slot, 999)], np.zeros((1, 9)), np.array([100]), keys, 0 * keys, *cells, keys[:0], b"")
-        store.merge(counts, Placement.of([tenant]), np.array([sign * 1.0]), np.ones(1))
-        change = Counter({(tenant.number, keys[row], label): values[row, label] for row, label in zip(rows, classes)})
+        rows, labels = values.nonzero()
+        narrow = (each.astype(np.int16) for each in (0 * keys, np.count_nonzero(values, axis=1), labels))
+        store.merge(
+            CountRecord(table, SparseCounts(keys, *narrow, values[rows, labels] * 1.0, *NO_NAMES)), classes, sign * 1.0
+        )
+        change = Counter({(keys[row], label): values[row, label] for row, label in zip(rows, labels)})
         expected = expected + change if sign > 0 else expected - change
         if turn % 20 == 10:
-            store._rows.compact(store.distinct(np.arange(4), [slot])[:, 0])
-    numbers, found = np.array([1, 2, 3]), np.zeros((900, 9))
-    store.add_counts(Keys(numbers, numbers * 300, np.tile(every, 3)), found)
-    assert {
-        (1 + at // 300, every[at % 300], label): found[at, label] for at, label in zip(*found.nonzero())
-    } == expected
-    assert store.totals(numbers, np.array([each.rows for each in tenants]), [slot]).sum() == expected.total()
+            store.renumber(classes)  # which builds it afresh
+    found = dense_counts(store.view(), every, 9)
+    assert {(every[at], label): found[at, label] for at, label in zip(*found.nonzero())} == expected
+    assert store.totals(table, 9).sum() == expected.total()
+    assert store.key_counts(table) == len({key for key, _ in expected})

@@ -147,8 +147,8 @@ def test_a_noisy_tenant_evicts_only_itself_and_replicas_agree(caps):
     before, restored = statistics(learner.model, False, "quiet"), Learner(learner.exported(), **caps, **BY_TENANT)
     more = mixed({"noisy": noise(3000, draw)})
     learner.feed(more, 200), restored.feed(more, 200)
-    assert statistics(learner.model, False, "quiet") == before and learner.model.counts.evictions.any()
-    assert learner.model.counts.estimated_bytes() < 1e6 and max(distinct(learner.model, "noisy").values()) < 15_000
+    assert statistics(learner.model, False, "quiet") == before and learner.model.evictions.total()
+    assert learner.model.size.evictable < 1e6 and max(distinct(learner.model, "noisy").values()) < 15_000
     assert names_in(learner.model, "text", "words", "noisy") == names_in(restored.model, "text", "words", "noisy")
 
 
@@ -171,7 +171,7 @@ def test_tenants_that_memory_has_no_room_for_are_refused():
     learner = Learner(features=FEATURES, model={"max_memory": "1MB"}, **BY_TENANT)
     learner.feed(mixed({f"t{number}": events(6, number) for number in range(3)}))
     learner.feed(mixed({f"u{number}": events(6, number) for number in range(600)}), 600)
-    assert {each.reason for each in learner.rejects} == {"too_many_tenants"} and learner.model.nbytes < 1.2e6
+    assert {each.reason for each in learner.rejects} == {"too_many_tenants"} and learner.model.size.total < 1.2e6
 
 
 def test_a_model_is_used_with_tenants_or_without_as_it_was_learned(folder):

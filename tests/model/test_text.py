@@ -57,7 +57,7 @@ def test_a_long_run_of_markup_is_read_in_good_time(piece):
 def test_a_model_of_format_1_keeps_its_tokeniser():
     old = read_model(ROOT / "tests/formats/format-1.model")
     before = names_in(old, "text", "words")
-    reloaded = Model([learned("kırık 😡", old).export()])
+    reloaded = Model(learned("kırık 😡", old).export())
     assert names_in(learned("<p>çıktı", reloaded), "text", "words") - before == {"kırık", "p", "çıktı"}
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from sklearn import datasets
 
-from bayesd.model import counts
-from bayesd.model.model import Fork
-from bayesd.model.scorers import base
+from bayesd.engine import splitter
+from bayesd.statistics.counts import store, terms
+from bayesd.statistics.counts.ratios import new_memo
 from tests.support.generated import FEATURES, distinct, events, names_in, statistics
 from tests.support.offline import Learner
 
@@ -111,14 +111,14 @@ def test_one_odd_time_in_an_old_backlog_costs_at_most_its_own_event(odd, place):
 def test_a_burst_of_one_label_keeps_the_calibration():
     learner = Learner(features=FEATURES)
     learner.feed(events(30_000), 2000)
-    curvature = lambda: np.trace(learner.model.calibration.held([1], learner.model.calibration.columns)[0][0]) ** 0.5  # noqa: E731
+    curvature = lambda: np.trace(learner.model.tenant().calibration.loss.hessian()) ** 0.5  # noqa: E731
     before = curvature()
     learner.feed(sorted(events(2000, seed=1), key=lambda each: each["label"]), 50)
     assert curvature() > 0.9 * before
 
 
 def test_a_huge_text_among_many_classes_takes_bounded_memory(monkeypatch):
-    monkeypatch.setattr(counts, "MAX_CELLS", 1 << 20)
+    monkeypatch.setattr(store, "MOST_ENTRIES", 1 << 20)
     learner = Learner(features=TEXT, output={"explain": 1})
     learner.feed([{"text": f"only{i}", "label": i} for i in range(500)])
     huge = {"text": "only7 " + " ".join(f"x{i}" for i in range(100_000))}
@@ -134,14 +134,16 @@ def test_known_terms_that_are_too_many_to_hold_at_once_all_count(monkeypatch):
     learner, asked = Learner(features=FEATURES, output={"explain": 3}), events(50, seed=1, labeled=0)
     learner.feed(events(300))
     expected = learner.feed(asked)
-    monkeypatch.setattr(base, "MOST_COUNTS", 60)
+    monkeypatch.setattr(terms, "new_memo", lambda _, class_count: new_memo(2, class_count))
+    monkeypatch.setattr(splitter, "PART_BYTES", 20_000)
+    monkeypatch.setattr(splitter, "BLOCK_BYTES", 1)
     for ours, theirs in zip(learner.feed(asked), expected, strict=True):
         assert ours["probabilities"] == pytest.approx(theirs["probabilities"])
         assert ours["explanation"]["remainder"] == pytest.approx(theirs["explanation"]["remainder"])
 
 
 def test_unique_terms_and_classes_cannot_exhaust_memory(monkeypatch):
-    monkeypatch.setattr(counts, "MAX_CELLS", 2000)
+    monkeypatch.setattr(store, "MOST_ENTRIES", 2000)
     learner = Learner(features=TEXT | {"user": {"kind": "category", "max_terms": 500}}, model={"max_classes": 10})
     learner.feed([{"text": f"common u{i}", "user": i, "label": i % 2 if i < 9000 else i} for i in range(10_000)], 500)
     held = {slot[0] + slot[2]: size for slot, size in distinct(learner.model).items()}
@@ -242,12 +244,12 @@ def test_a_table_counts_one_way_through_a_change_of_method(methods):
     assert statistics(second.exported(), False) == pytest.approx({key: 2 * value for key, value in once.items()})
 
 
-def test_a_batch_leaves_no_fork_for_the_garbage_collector():
-    """A fork of a large batch holds a hundred megabytes, and the daemon collects rarely."""
+def test_a_batch_leaves_no_overlay_for_the_garbage_collector():
+    """An overlay of a large batch holds a hundred megabytes, and the daemon collects rarely."""
     learner = Learner(features=FEATURES)
     gc.collect(), gc.disable()
     try:
         learner.feed(events(2000))
-        assert not [each for each in gc.get_objects() if type(each) is Fork]
+        assert not [each for each in gc.get_objects() if type(each) in (store.CountOverlay, splitter.Part)]
     finally:
         gc.enable()

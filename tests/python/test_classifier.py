@@ -12,7 +12,6 @@ import polars as pl
 import pytest
 
 from bayesd import Classifier, UserError, classifier
-from bayesd.model.model import Fork
 from tests.support import ROOT
 from tests.support.generated import FEATURES, events
 from tests.support.offline import Learner, bayesd
@@ -113,9 +112,18 @@ def test_threads_predict_from_whole_versions_while_one_learns():
     assert all(said == expected[some, said[0]["model_version"]] for some, said in seen)
 
 
-def test_a_fork_cannot_be_exported():
-    with pytest.raises(TypeError, match="can't be exported"):
-        Fork(Learner(features=FEATURES).model, []).export()
+def test_an_overlay_cannot_be_exported():
+    """It holds only its changes."""
+    assert not hasattr(Learner(features=FEATURES).model.tenant().overlay(), "export")
+
+
+@pytest.mark.parametrize("bad", [{"id": "b", "country": {}}, {"id": "b", "label": "x" * 300}])
+def test_a_refused_call_leaves_no_early_label_behind(bad):
+    made = Classifier(COUNTRY | {"labels": {"window": "7d"}})
+    with pytest.raises(UserError):
+        made.learn([*({"id": i, "label": "refused"} for i in range(300)), bad])
+    made.learn([{"id": i, "country": "KR"} for i in range(300)])
+    assert made.predict([{"country": "KR"}])[0]["probabilities"] == {}
 
 
 def test_events_with_no_id_are_never_taken_for_those_of_an_earlier_call():

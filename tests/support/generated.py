@@ -7,6 +7,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
+from bayesd.statistics.counts.store import CountRecord
+from bayesd.statistics.counts.view import dense_counts
+from bayesd.statistics.covariance.record import CovarianceRecord
+from bayesd.statistics.gaussian.store import MomentRecord
+
 FEATURES = {
     "text": {"kind": "text"},
     "amount": {"kind": "number"},
@@ -54,32 +59,35 @@ def expected_statistics(learned, weight=lambda event: 1.0):
     return pytest.approx({key: value for key, value in found.items() if value > 1e-20}, rel=1e-9)
 
 
-def names_in(model, feature, table, tenant=""):
+def names_in(model, feature, part, tenant=""):
     """The terms or categories that a model holds as text."""
-    (slot,) = [slot for slot in model.counts.places if (slot[0], slot[2]) == (feature, table)]
-    return set(model.counts.names(model.counts.vocabulary(model.cohort([tenant]).numbers, slot)))
+    (name,) = [each.name for each in model.catalog.tables if (each.name.feature, each.name.part) == (feature, part)]
+    return set(model.tenant(tenant).store(CountRecord).names(name.id).values())
 
 
 def distinct(model, tenant=""):
-    slots = list(model.counts.places)
-    return dict(zip(slots, model.counts.distinct(model.cohort([tenant]).numbers, slots)[0].tolist()))
+    """The number of keys in each table that has any."""
+    sizes = model.tenant(tenant).table_sizes()
+    return {model.catalog.by_id[table_id].name: size for table_id, size in sizes.items() if size}
 
 
 def statistics(model, named_only=True, tenant=""):
     """A tenant's counts and moments. Tables whose keys have no names are listed by key, if at all."""
-    cohort, classes = model.cohort([tenant]), model.tenant(tenant).classes
+    held = model.tenant(tenant)
+    classes, store = held.classes, held.store(CountRecord)
     found = {("class", label): weight for label, weight in model.class_weights(tenant).items()}
-    for slot in model.counts.places:
-        keys = model.counts.vocabulary(cohort.numbers, slot)
-        names, counts = model.counts.names(keys), np.zeros((len(keys.values), cohort.width))
-        model.counts.add_counts(keys, counts)
+    for table in (each.name for each in model.catalog.tables):
+        keys, names = store.keys(table.id), store.names(table.id)
+        counts = dense_counts(store.view(), keys, len(classes))
         for row, place in zip(*counts.nonzero()):
-            if names[row] or not named_only:
-                found[slot[0], names[row] or (slot[2], int(keys.values[row])), classes[place]] = counts[row, place]
-    for slot in model.moments.places:
-        for label, moments in zip(classes, model.moments.pooled(cohort.rows, [slot], trimmed=False)[0, 0]):
-            found |= {(slot[0], name, label): value for name, value in zip(["weight", "mean", "squares"], moments)}
-    for group in () if named_only else model.export([tenant]).comoments:
-        for place, sums in zip(group.classes, group.sums):
+            if (name := names.get(keys[row])) or not named_only:
+                found[table.feature, name or (table.part, int(keys[row])), classes[place]] = counts[row, place]
+        (pooled,) = held.store(MomentRecord).pooled(np.array([table.id]), len(classes), drops_outliers=False)
+        for label, moments in zip(classes, pooled.tolist()):
+            named = zip(["weight", "mean", "squares"], moments)
+            found |= {(table.feature, name, label): value for name, value in named if value}
+    for group in () if named_only else held.store(CovarianceRecord).export().parts:
+        order = group.table_ids.argsort()
+        for place, sums in zip(group.classes, group.sums[:, :, order][..., order]):
             found |= {("", (group.scale, at), classes[place]): value for at, value in np.ndenumerate(sums)}
     return {key: float(value) for key, value in found.items() if abs(value) > 1e-20}

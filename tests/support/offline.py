@@ -8,15 +8,18 @@ import yaml
 from click.testing import CliRunner
 
 from bayesd import storage
+from bayesd.calibration import Calibrator
 from bayesd.commands.cli import cli
 from bayesd.config.load import parse_config
 from bayesd.engine.batch import Batch
 from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.drift import DriftMonitor
 from bayesd.engine.local import LocalRun
+from bayesd.engine.trainer import Trainer
 from bayesd.events.encode import encode_predictions, in_order
 from bayesd.events.messages import Message
-from bayesd.model.tenants import Example
+from bayesd.features.examples import Example
+from bayesd.model.delta import Update
 
 NOW = 1.8e9
 
@@ -94,7 +97,13 @@ class Learner:
 
     def undo(self, events, learned_at=None):
         examples = [Example(each["label"], each, 1.0, NOW, learned_at or self.model.events) for each in events]
-        self.model.advance(list(self.run.engine.learner.undo(self.model, examples)), 0)
+        trainer = Trainer(self.layout, self.model, Calibrator())
+        trainer.take_back(examples)
+        self.model.apply(Update(trainer.deltas()), self.model.version)
+
+    @property
+    def layout(self):
+        return self.run.engine.predictor.layout(self.model)
 
     def exported(self):
         return storage.decode_model(storage.encode_model(self.model, self.config), "export").open("export")

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import click
 
-from bayesd.commands.live import read_ledger
+from bayesd.commands.live import read_log
 from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
 from bayesd.engine.engine import Engine
@@ -60,7 +60,7 @@ def check_cluster(config: Config) -> None:
             _say("reached the schema registry")
         check_log_not_lost(cluster, config)
         if plan.model_log in topics.found:
-            ledger = read_ledger(config)
+            ledger = read_log(config).ledger
             check_same_service(ledger, config)
             model = ledger.model
             Engine(config).check(model)

@@ -10,7 +10,7 @@ from bayesd.config.extras import install_hint, missing_extra
 from bayesd.config.load import load_config
 from bayesd.config.schema import read_position
 from bayesd.errors import Unavailable, UserError
-from bayesd.model.settings import read_span
+from bayesd.settings import read_span
 
 EXTRAS = {"confluent_kafka": "fast", "pyarrow": "parquet", "aws_msk_iam_sasl_signer": "msk"}  # any other is `registry`
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -174,7 +174,7 @@ def inspect(path: Path | None, file: Path | None, **options: Any) -> None:
 @version_option
 def export(path: Path, file: Path, version: int | None) -> None:
     """Write the model to FILE, or to standard output."""
-    from bayesd.commands.live import export_model
+    from bayesd.commands.backup import export_model
 
     export_model(load_config(path), file, version)
 
@@ -184,11 +184,12 @@ def export(path: Path, file: Path, version: int | None) -> None:
 @click.argument("file", type=FILE, default="-")
 @yes_option
 @click.option("--resume", type=read_position, metavar="earliest|latest|TIME", help="After a lost log, if it asks.")
-def import_(path: Path, file: Path, yes: bool, resume: Any) -> None:
-    """Replace the model on every replica. The input cursors stay."""
-    from bayesd.commands.live import import_model
+@click.option("--restore-forgotten", is_flag=True, help="Also bring back what `model forget` has removed.")
+def import_(path: Path, file: Path, **options: Any) -> None:
+    """Replace the model on every replica. No input is read again."""
+    from bayesd.commands.backup import import_model
 
-    import_model(load_config(path), file, yes, resume)
+    import_model(load_config(path), file, **options)
 
 
 @model.command()

@@ -52,7 +52,7 @@ def evaluate_file(
     if html:
         from bayesd.reports.html import render_report
 
-        inspection = inspect_model(model, backtest.run.engine.scorer)
+        inspection = inspect_model(model, backtest.run.engine.predictor.layout(model))
         write_output(html, render_report(config.name, inspection, figures).encode())
 
 
@@ -80,7 +80,7 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
         raise UserError(f"{name} has nothing to test on: {backtest.rejected} lines were rejected, as shown above")
     if not backtest.scorecard:
         raise UserError(f"{name} has no valid event with the label field {config.fields.label!r}")
-    if not backtest.run.model.slots():
+    if not backtest.run.model.learned_features():
         paths = ", ".join(map(repr, config.feature_paths().values()))
         raise UserError(f"no labeled event in {name} has any of the features: {paths}")
 
@@ -88,7 +88,7 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
 def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
     model, absent = backtest.run.model, backtest.absences.paths
     yield from absence_warnings(config, absent, included_by="--by")
-    held = {slot[0] for slot in model.slots()}
+    held = model.learned_features()
     if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:
         yield f"no labeled event has {', '.join(map(repr, unlearned))}"
     yield from twin_warnings(model)

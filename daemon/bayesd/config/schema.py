@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
 from bayesd.errors import Misfit, UserError
-from bayesd.model.features import AnyFeature
-from bayesd.model.settings import Duration, ModelSettings, Section
-from bayesd.model.times import read_time
+from bayesd.features import AnyFeature
+from bayesd.features.times import read_time
+from bayesd.settings import Duration, ModelSettings, Section
 
 MAX_FEATURES = 500
 SASL_KEYS: dict[str, tuple[list[list[str]], list[str]]] = {  # one of each list is needed, and the rest are optional

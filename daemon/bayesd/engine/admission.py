@@ -1,3 +1,5 @@
+"""Holds one batch, its late labels included, to the limits on classes, tenants and memory."""
+
 from collections import defaultdict
 
 import numpy as np
@@ -5,71 +7,86 @@ import numpy as np
 from bayesd.config.schema import Config
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Messages, Reject
-from bayesd.model.bags import Bag
-from bayesd.model.model import TENANT_BYTES, Model
-from bayesd.model.scorer import Scorer
+from bayesd.model.layout import Layout
+from bayesd.model.model import Model
+from bayesd.numeric.numbering import number_keys
 
-FIXED_SHARE = 0.5  # of model.max_memory, for what no eviction can free
+# Of model.max_memory, what no eviction can free may take this much before tenants are refused, and then classes.
+SHARE_FOR_TENANTS, SHARE_FOR_CLASSES = 0.5, 0.75
+FEWEST_CLASSES = 2  # a tenant may always have these, and room is kept for them
 
 
 class Admission:
-    """Holds one batch, its late labels included, to the caps on classes and tenants."""
-
-    def __init__(self, config: Config, scorer: Scorer, model: Model) -> None:
+    def __init__(self, config: Config, layout: Layout, model: Model) -> None:
         self.new_classes: defaultdict[str, dict[str, None]] = defaultdict(dict)  # by tenant, in order
-        self._model, self._scorer, self._settings = model, scorer, config.model
+        self._model = model
+        self._layout = layout
+        self._settings = config.model
         self._default = config.labels.default if config.labels else None
         self._has_tenants = bool(config.fields.tenant)
-        self._tenants_left: int | None = None
+        self._tenant_count = len(model.tenants)
+        self._fixed_bytes = model.size.fixed
+
+    def admit(self, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
+        """The events that are within the limits, and the others' dead letters."""
+        if not events.labeled.any():
+            return events, []
+        pairs, firsts = number_keys(events.tenants.codes * len(events.labels.distinct) + events.labels.codes)
+        is_admitted = np.ones(len(firsts), bool)
+        for pair, event in enumerate(firsts.tolist()):
+            if label := events.labels.value(event):
+                is_admitted[pair] = self.has_room(events.tenants.value(event), label)
+        if is_admitted.all():
+            return events, []
+        refused = (~is_admitted[pairs]).nonzero()[0].tolist()
+        rejects = [self.refusal(messages[int(events.rows[event])], events.tenants.value(event)) for event in refused]
+        return events.take(is_admitted[pairs].nonzero()[0]), rejects
 
     def has_room(self, tenant: str, label: str) -> bool:
-        """Keeps the label's place if so."""
-        held = self._model.tenant(tenant).positions
+        """Whether the tenant has this class or may add it. If it may, the class's place is kept."""
+        held = self._model.tenants[tenant].class_indexes if tenant in self._model.tenants else {}
         if label in held or label in self.new_classes.get(tenant, ()):
             return True
-        # An event may have waited for its label since before fields.tenant was turned on or off.
-        if self._is_new(tenant) and (bool(tenant) != self._has_tenants or not self._take_a_place()):
+        if self.is_new(tenant) and not self._admit_tenant(tenant):
             return False
         new = self.new_classes[tenant]
-        kept_free = self._default not in (None, label) and self._default not in held and self._default not in new
-        if label != self._default and len(held) + len(new) + kept_free >= self._settings.max_classes:
+        class_count = len(held) + len(new)
+        if label != self._default and class_count >= FEWEST_CLASSES and not self._has_memory_for_class():
             return False
+        keeps_default_free = self._default not in (None, label, *held, *new)
+        if label != self._default and class_count + keeps_default_free >= self._settings.max_classes:
+            return False
+        if class_count >= FEWEST_CLASSES:
+            self._fixed_bytes += self._layout.class_bytes
         new[label] = None
         return True
 
-    def admit(self, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
-        if not events.labeled.any():
-            return events, []
-        tenants, labels = events.tenants.distinct, events.labels.distinct
-        pairs = events.tenants.codes * len(labels) + events.labels.codes
-        distinct = Bag.of(pairs, np.array([len(pairs)])).keys.tolist()
-        named = ((pair, tenants[pair // len(labels)], labels[pair % len(labels)]) for pair in distinct)
-        if not (refused := [pair for pair, tenant, label in named if label and not self.has_room(tenant, label)]):
-            return events, []
-        is_refused = np.isin(pairs, refused)
-        rows = zip(events.rows[is_refused].tolist(), events.tenants.codes[is_refused].tolist())
-        return events.take((~is_refused).nonzero()[0]), [self.refusal(messages[row], tenants[at]) for row, at in rows]
-
-    def refusal(self, message: Message, tenant: str) -> Reject:
-        most_classes, most_tenants = self._settings.max_classes, self._settings.max_tenants
-        if not self._is_new(tenant):
-            return Reject(message, "too_many_classes", f"a new label, past the {most_classes} of model.max_classes")
-        cause = (
-            f"a new tenant, past the {most_tenants} of model.max_tenants or those that model.max_memory has room for"
-        )
-        return Reject(message, "too_many_tenants", cause)
-
-    def room_for_counts(self) -> int:
-        return int(max(self._settings.max_memory - self._model.bytes_beside_counts(), self._settings.max_memory / 4))
-
-    def _is_new(self, tenant: str) -> bool:
+    def is_new(self, tenant: str) -> bool:
         return tenant not in self._model.tenants and tenant not in self.new_classes
 
-    def _take_a_place(self) -> bool:
-        if self._tenants_left is None:
-            held, least = len(self._model.tenants), TENANT_BYTES + 8 * self._scorer.state_size(width=2)
-            each = max(self._model.bytes_beside_counts() / max(held, 1), least)  # young ones will grow to that
-            fitting = max(int(FIXED_SHARE * self._settings.max_memory / each), 1)
-            self._tenants_left = min(self._settings.max_tenants, fitting) - held
-        self._tenants_left -= 1
-        return self._tenants_left >= 0
+    def refusal(self, message: Message, tenant: str) -> Reject:
+        beyond_memory = "or those that model.max_memory has room for"
+        if self.is_new(tenant):
+            cause = f"a new tenant, past the {self._settings.max_tenants} of model.max_tenants {beyond_memory}"
+            return Reject(message, "too_many_tenants", cause)
+        cause = f"a new label, past the {self._settings.max_classes} of model.max_classes {beyond_memory}"
+        return Reject(message, "too_many_classes", cause)
+
+    def room_for_evictable(self) -> int:
+        """In bytes."""
+        least = (1 - SHARE_FOR_CLASSES) * self._settings.max_memory
+        return int(max(self._settings.max_memory - self._fixed_bytes, least))
+
+    def _admit_tenant(self, tenant: str) -> bool:
+        if bool(tenant) != self._has_tenants:  # its event has waited since before fields.tenant was turned on or off
+            return False
+        needed = self._layout.tenant_bytes + FEWEST_CLASSES * self._layout.class_bytes
+        has_memory = self._fixed_bytes + needed <= SHARE_FOR_TENANTS * self._settings.max_memory
+        if self._tenant_count and (self._tenant_count >= self._settings.max_tenants or not has_memory):
+            return False
+        self._tenant_count += 1
+        self._fixed_bytes += needed
+        return True
+
+    def _has_memory_for_class(self) -> bool:
+        return self._fixed_bytes + self._layout.class_bytes <= SHARE_FOR_CLASSES * self._settings.max_memory

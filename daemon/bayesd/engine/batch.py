@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from bayesd.engine.join.records import JoinEntry, JoinRecord
 from bayesd.engine.quality import Tested
+from bayesd.engine.scored import Scored
 from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import MessageList, Messages, Reject
-from bayesd.model.delta import Delta
-from bayesd.model.scorer import Scores
+from bayesd.join.records import JoinEntry, JoinRecord
+from bayesd.model.delta import Update
 
 
 @dataclass
@@ -25,20 +24,13 @@ class Batch:
     tombstones: int = 0
 
 
-class Scored(NamedTuple):
-    events: Events
-    scores: Scores
-
-
 @dataclass
 class Result:
     # To be committed together.
     predictions: list[Predictions] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
-    join_records: list[tuple[int, JoinRecord]] = field(default_factory=list)  # by partition
-    deltas: list[Delta] = field(default_factory=list)
-    # For the next batch, once that is done.
-    runs: dict[str, tuple[str, int]] = field(default_factory=dict)
+    join_records: list[tuple[int, JoinRecord]] = field(default_factory=list)  # with their partitions
+    update: Update = field(default_factory=Update)
     # For the monitors.
     scored: list[Scored] = field(default_factory=list)
     tested: list[Tested] = field(default_factory=list)

@@ -1,20 +1,21 @@
 """Messages to batches. These read no model, so they may run ahead of their turn."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from itertools import compress
 
 import numpy as np
-from msgspec import UNSET
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch
-from bayesd.engine.join.records import read_entry
 from bayesd.errors import UserError
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import Unframer, dig
 from bayesd.events.files import take_lines
-from bayesd.events.labels import LateLabel, decode_labels, given_label, label_bodies
+from bayesd.events.labels import LateLabel, decode_labels, is_label, label_bodies
 from bayesd.events.messages import Message, MessageList, Messages
-from bayesd.model.coded import Coded
+from bayesd.join.reading import read_entry
+from bayesd.numeric.coded import Coded
 
 LINES_AT_ONCE = 4096
 LINES_AT_ONCE_WITH_LATE_LABELS = 256  # a batch's late labels are learned only after its predictions
@@ -25,23 +26,28 @@ class TopicDecoder:
     """A message's topic says whether it is an event, a late label or a record of the join."""
 
     def __init__(self, config: Config, unframer: Unframer | None) -> None:
-        self._fields, self._plan, self._unframer = config.fields, config.plan(), unframer
+        self._fields = config.fields
+        self._plan = config.plan()
+        self._unframer = unframer
         self._events = EventDecoder(config, unframer, from_kafka=True)
 
     def decode(self, messages: Messages, now: float) -> Batch:
-        batch, plan = Batch(messages), self._plan
-        if plan.labels and len(messages):
+        batch = Batch(messages)
+        if self._plan.labels and len(messages):
             topics = Coded.of(messages.topics())
-            batch.messages, labels, joined = (
-                messages.take(topics.among(names).nonzero()[0].tolist())
-                for names in (plan.events + plan.training, plan.labels, [plan.join])
-            )
+
+            def among(names: list[str]) -> Messages:
+                return messages.take(topics.among(names).nonzero()[0].tolist())
+
+            batch.messages = among(self._plan.events + self._plan.training)
+            joined = among([self._plan.join])
             batch.join_entries = [read_entry(joined[row]) for row in range(len(joined))]
-            if len(labels):
+            if len(labels := among(self._plan.labels)):
                 batch.labels, batch.rejects, batch.tombstones = decode_labels(labels, self._fields, now, self._unframer)
         if len(batch.messages):
             batch.events, rejects, tombstones = self._events.decode(batch.messages, now)
-            batch.rejects, batch.tombstones = rejects + batch.rejects, tombstones + batch.tombstones
+            batch.rejects = rejects + batch.rejects
+            batch.tombstones += tombstones
         return batch
 
 
@@ -58,30 +64,31 @@ class LineDecoder:
         self._config = config
         self._events = EventDecoder(config)
         self._clock: float | None = None
-        self._early: list[LateLabel] = []
+        self._early: list[LateLabel] = []  # labels that came before any event
 
     def decode(self, lines: Sequence[Message], now: float) -> Batch:
         if not self._config.labels:
-            events, rejects, tombstones = self._events.decode(messages := MessageList(lines), now)
+            messages = MessageList(lines)
+            events, rejects, tombstones = self._events.decode(messages, now)
             return Batch(messages, events, rejects=rejects, tombstones=tombstones)
-        late = self._late(lines)
-        messages = MessageList([line for line, is_late in zip(lines, late) if not is_late])
+
+        are_labels = self._are_labels(lines)
+        messages = MessageList([line for line, is_late in zip(lines, are_labels) if not is_late])
         events, rejects, tombstones = self._events.decode(messages, now)
-        label_lines = MessageList([line for line, is_late in zip(lines, late) if is_late])
-        labels, bad_labels, _ = decode_labels(label_lines, self._config.fields, now)
-        places = np.array([messages[row].offset for row in events.rows.tolist()], np.int64)
-        start = self._clock or 0.0
-        events.arrived = events.times if self._config.fields.time else start + np.cumsum([LINE_SECONDS] * len(events))
-        if self._clock is None:
-            self._early += labels
-            if not len(events):
-                return Batch(rejects=rejects + bad_labels, tombstones=tombstones)
-            labels, self._early, start = self._early, [], float(events.arrived[0])
-        clocks = np.maximum.accumulate(np.append(start, events.arrived))
-        self._clock = float(clocks[-1])
-        arrivals = clocks[places.searchsorted([label.message.offset for label in labels])].tolist()
-        labels = [label._replace(arrived=arrived) for label, arrived in zip(labels, arrivals)]
-        return Batch(messages, events, labels, rejects=rejects + bad_labels, tombstones=tombstones)
+        labels, bad_labels, _ = decode_labels(MessageList(list(compress(lines, are_labels))), self._config.fields, now)
+        batch = Batch(messages, events, rejects=rejects + bad_labels, tombstones=tombstones)
+        if self._clock is None and not len(events):
+            self._early = self._early + labels
+            return batch
+
+        if self._config.fields.time:
+            events.arrived = events.times
+        else:
+            events.arrived = (self._clock or 0.0) + np.cumsum([LINE_SECONDS] * len(events))
+        labels = self._early + labels
+        self._early = []
+        batch.labels = self._with_arrivals(labels, batch)
+        return batch
 
     def batches(self, lines: Iterator[Message], now: Callable[[], float]) -> Iterator[Batch]:
         while some := take_lines(lines, LINES_AT_ONCE_WITH_LATE_LABELS if self._config.labels else LINES_AT_ONCE):
@@ -89,12 +96,27 @@ class LineDecoder:
 
     def finish(self) -> Batch:
         """The labels of a file that had no event."""
-        labels, self._early = self._early, []
+        labels = self._early
+        self._early = []
         return Batch(labels=labels)
 
-    def _late(self, lines: Sequence[Message]) -> list[bool]:
-        fields, paths = self._config.fields, set(self._config.feature_paths().values()) - {self._config.fields.tenant}
-        return [
-            all(dig(body, path) is None for path in paths) and given_label(body, fields) is not UNSET
-            for body in label_bodies([line.value for line in lines], fields, {})
-        ]
+    def copy(self) -> "LineDecoder":
+        """One that goes on from here, and can be thrown away if its lines are refused."""
+        other = copy(self)
+        other._events = copy(self._events)
+        return other
+
+    def _with_arrivals(self, labels: list[LateLabel], batch: Batch) -> list[LateLabel]:
+        """Also moves the clock on to the batch's newest event."""
+        arrived = batch.events.arrived
+        clocks = np.maximum.accumulate(np.append(arrived[0] if self._clock is None else self._clock, arrived))
+        self._clock = float(clocks[-1])
+        event_lines = np.array([batch.messages[row].offset for row in batch.events.rows.tolist()], np.int64)
+        events_before = event_lines.searchsorted([label.message.offset for label in labels])
+        return [label._replace(arrived=clock) for label, clock in zip(labels, clocks[events_before].tolist())]
+
+    def _are_labels(self, lines: Sequence[Message]) -> list[bool]:
+        fields = self._config.fields
+        paths = set(self._config.feature_paths().values()) - {fields.tenant}
+        bodies = label_bodies([line.value for line in lines], fields, {})
+        return [all(dig(body, path) is None for path in paths) and is_label(body, fields) for body in bodies]

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.engine.batch import Result, Scored
-from bayesd.engine.decision import first_largest
-from bayesd.model.arrays import Floats, Ints
-from bayesd.model.coded import Coded, concatenate
-from bayesd.model.features.base import Feature, Values
-from bayesd.model.features.category import name_numbers
+from bayesd.engine.batch import Result
+from bayesd.engine.scored import Scored
+from bayesd.features.base import Feature, Values
+from bayesd.features.category import name_numbers
+from bayesd.numeric.arrays import Floats, Ints
+from bayesd.numeric.coded import Coded, concatenate
 
 WINDOW = 500
 REFERENCE = 5000
@@ -50,7 +50,10 @@ class Signal:
 class DriftMonitor:
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = features
-        self.signals: dict[SignalName, Signal] = {("error_rate", ""): Signal(True), ("predictions", ""): Signal(False)}
+        self.signals: dict[SignalName, Signal] = {
+            ("error_rate", ""): Signal(rises_only=True),
+            ("predictions", ""): Signal(rises_only=False),
+        }
         for name in self._features:
             self.signals |= {(kind, name): Signal(kind == "unknown") for kind in ("distribution", "missing", "unknown")}
         self._errors = _Buffer(lambda columns: self.signals["error_rate", ""].extend(columns["errors"]))
@@ -89,8 +92,11 @@ class _Buffer:
         self._orders.append(order + self._size)
         self._size += len(order)
         if self._size >= TEST_EVERY:
-            parts, order = self._parts, np.concatenate(self._orders)
-            self._parts, self._orders, self._size = [], [], 0
+            parts = self._parts
+            order = np.concatenate(self._orders)
+            self._parts = []
+            self._orders = []
+            self._size = 0
             self._test({name: concatenate([part[name] for part in parts])[order] for name in parts[0]})
 
 
@@ -101,32 +107,39 @@ def _newest(rows: list[Ints]) -> tuple[list[Ints], Ints]:
     return [(own >= first).nonzero()[0] for own in rows], every[every >= first].argsort(kind="stable")
 
 
-def _columns(scored: Scored, at: Ints) -> dict[Any, Values]:
-    (events, scores), nothing = scored, np.full(len(at), np.nan)
-    cohort, members, predicted = scores.cohort, scores.members.of[at], nothing
-    if (is_settled := ((cohort.events >= SETTLED_MODEL) & (cohort.widths > 1))[members]).any():
-        codes = cohort.codes[members, first_largest(scores.probabilities[at])]
-        predicted = name_numbers(Coded.picked([None, *cohort.labels], (codes + 1) * is_settled))
-    columns: dict[Any, Values] = {"predicted": predicted}
-    unknown = {name: shares for each in scores.evidence for name, shares in each.unknown_shares(at).items()}
-    for name, column in events.features.items():
-        columns["value", name] = column if len(at) == len(events) else column[at]
-        columns["unknown", name] = unknown.get(name, nothing)
+def _columns(scored: Scored, places: Ints) -> dict[Any, Values]:
+    """What is watched of the events at these places."""
+    columns: dict[Any, Values] = {"predicted": np.full(len(places), np.nan)}
+    is_settled = (scored.model_events[places] >= SETTLED_MODEL) & scored.is_known[places]
+    if is_settled.any():
+        codes = np.broadcast_to(scored.codes, scored.probabilities.shape)
+        most_probable = codes[places, scored.probabilities[places].argmax(axis=1)].astype(np.int64)
+        columns["predicted"] = name_numbers(Coded.picked([None, *scored.classes], (most_probable + 1) * is_settled))
+    for name, unknown_shares in zip(scored.features, scored.unknown_shares[places].T):
+        values = scored.events.features[name]
+        columns["value", name] = values if len(places) == len(values) else values[places]
+        columns["unknown", name] = unknown_shares
     return columns
 
 
 def _differ(before: Floats, recent: Floats) -> bool:
+    """The G-test: G = 2 Σ observed × log(observed / expected), over both samples' bins."""
     if before.min() == before.max() == recent.min() == recent.max():
         return False
-    samples = np.sort(before), np.sort(recent)
-    edges = np.unique(samples[0][(DECILES * len(before)).astype(int)])
-    # Each edge is a bin of its own too, since a category or a flag sits exactly on one.
-    cuts = np.array([edges, np.nextafter(edges, np.inf)]).T.ravel()
-    counts = np.array([np.diff(sample.searchsorted(cuts), prepend=0, append=len(sample)) for sample in samples])
-    counts = counts[:, counts.any(axis=0)]
-    expected = counts.sum(axis=1)[:, None] * counts.sum(axis=0) / counts.sum()
+    counts = _binned(np.sort(before), np.sort(recent))
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     statistic = 2 * (counts * np.log(np.maximum(counts, 1) / expected)).sum()
     # Wilson and Hilferty: the cube root of a chi-squared value is nearly normal.
     freedom = max(counts.shape[1] - 1, 1)
     variance = 2 / (9 * freedom)
-    return bool(np.cbrt(statistic / freedom) > NormalDist(1 - variance, variance**0.5).inv_cdf(1 - FALSE_ALARM))
+    critical = NormalDist(1 - variance, variance**0.5).inv_cdf(1 - FALSE_ALARM)
+    return bool(np.cbrt(statistic / freedom) > critical)
+
+
+def _binned(before: Floats, recent: Floats) -> Ints:
+    """[sample, bin], with no empty bin. Both samples are sorted."""
+    edges = np.unique(before[(DECILES * len(before)).astype(int)])
+    # Each edge is a bin of its own too, since a category or a flag sits exactly on one.
+    cuts = np.array([edges, np.nextafter(edges, np.inf)]).T.ravel()
+    counts = np.array([np.diff(each.searchsorted(cuts), prepend=0, append=len(each)) for each in (before, recent)])
+    return counts[:, counts.any(axis=0)]

@@ -2,11 +2,12 @@
 
 import math
 
+from bayesd.calibration import Calibrator
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
 from bayesd.engine.engine import Engine
-from bayesd.engine.join.join import Join, Watermarks
-from bayesd.engine.join.records import JoinEntry, Notes
+from bayesd.join.join import Join, Watermarks
+from bayesd.join.records import JoinEntry, Notes
 from bayesd.model.model import Model
 
 JOIN_BUDGET = 8 << 20
@@ -20,18 +21,18 @@ class LocalRun:
         self.model = model or Model()
         self.model.version = self.model.events
         self.engine.check(self.model)
-        self._runs: dict[str, tuple[str, int]] = {}
+        self._calibrator = Calibrator()
         self._join = Join(config.labels, partitions=1, owned=[0]) if config.labels else None
         self._offset = 0
 
     def feed(self, batch: Batch) -> list[Result]:
-        return self._settle(batch, float(batch.events.arrived.max(initial=-math.inf)))
+        return self._run(batch, clock=float(batch.events.arrived.max(initial=-math.inf)))
 
     def finish(self, batch: Batch) -> list[Result]:
         """The end of the input closes every window."""
-        return self._settle(batch, math.inf)
+        return self._run(batch, clock=math.inf)
 
-    def _settle(self, batch: Batch, clock: float) -> list[Result]:
+    def _run(self, batch: Batch, clock: float) -> list[Result]:
         results = [self._commit(batch)]
         if join := self._join:
             clock = max(clock, join.watermarks.inputs)
@@ -45,12 +46,11 @@ class LocalRun:
         return results
 
     def _commit(self, batch: Batch) -> Result:
-        result = self.engine.process(self.model, batch, self._runs, self._join, JOIN_BUDGET)
-        version = self.model.events + sum(delta.events for delta in result.deltas)
-        self.model.advance(result.deltas, version)
+        result = self.engine.process(self.model, batch, self._calibrator, self._join, JOIN_BUDGET)
+        if result.update:
+            self.model.apply(result.update, self.model.version + result.update.events)
         for predictions in result.predictions:
-            predictions.version = version
-        self._runs |= result.runs
+            predictions.version = self.model.version
         if self._join:
             self._join.commit({0: self._offset})
         return result

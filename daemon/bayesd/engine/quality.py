@@ -1,27 +1,21 @@
+"""Predictions beside their true labels: what the quality metrics, the drift alarms and the backtest are made from."""
+
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from bayesd.engine.decision import first_largest
-from bayesd.model.arrays import Flags, Floats, Ints, Objects, objects
-from bayesd.model.coded import Coded
+from bayesd.engine.scored import Scored
+from bayesd.join.lessons import Published
 from bayesd.model.model import Model
+from bayesd.numeric.arrays import Flags, Floats, Floats2, Ints, Ints2, Objects, objects
+from bayesd.numeric.coded import Coded
+from bayesd.statistics.protocol import NO_CLASS
 
 LEAST_PROBABILITY = 1e-15  # what a class that the model hadn't met is charged: 34.5 nats
 CALIBRATION_BINS = 10
-
-
-class Published(NamedTuple):
-    """A prediction as it was published, beside the label that came later."""
-
-    tenant: str
-    id: str
-    label: str
-    decided: str | None
-    probabilities: dict[str, float]
 
 
 @dataclass
@@ -29,10 +23,10 @@ class Tested:
     """Probabilities that were given before the labels were known, beside those labels."""
 
     classes: list[str]
-    codes: Ints  # [event or just one, position]: places in `classes`, or -1
-    probabilities: Floats  # [event, position]
-    rest: Floats | float  # by event, the probability of each class that has no position
-    actual: Ints  # each label's position, or -1
+    codes: Ints2  # [event, or just one for all, index]: places in `classes`, or NO_CLASS
+    probabilities: Floats2  # [event, index]
+    rest: Floats | float  # by event, the probability of each class that has no index
+    actual: Ints  # each label's index, or NO_CLASS
     labels: Coded
     decided: Coded  # the published label, or None for an abstention
     tenants: Coded
@@ -40,23 +34,39 @@ class Tested:
     rows: Ints  # which give their order in the batch
 
     @classmethod
+    def from_scored(cls, scored: Scored, decided: Coded) -> Self:
+        events = scored.events
+        label_codes = events.labels.positions(scored.classes)
+        is_label = (scored.codes == label_codes[:, None]) & (scored.codes != NO_CLASS)
+        actual = np.where(is_label.any(axis=1), is_label.argmax(axis=1), NO_CLASS)
+        about = events.labels, decided, events.tenants, events.ids, events.rows
+        return cls(scored.classes, scored.codes, scored.probabilities, 0.0, actual, *about)
+
+    @classmethod
     def from_published(cls, predictions: list[Published], model: Model) -> Self:
         """The classes that a tenant has and a prediction didn't list share what its listed ones left."""
         tenants, ids, labels, decided, published = zip(*predictions)
-        names, sizes = Coded.of(list(chain.from_iterable(published))), np.array(list(map(len, published)), np.int64)
-        known = [model.tenant(name).positions for name in tenants]
-        is_listed = (
-            np.arange((longest := int(sizes.max())) + 1) < sizes[:, None]
-        )  # with a place for a label that wasn't listed
-        codes, probabilities = np.full(is_listed.shape, -1), np.zeros(is_listed.shape)
-        codes[is_listed], probabilities[is_listed] = names.codes, list(chain.from_iterable(map(dict.values, published)))
-        unlisted = np.array([len(held) - sum(map(held.__contains__, listed)) for held, listed in zip(known, published)])
-        rest = np.maximum(1 - probabilities.sum(axis=1), 0) * (sizes > 0) / np.maximum(unlisted, 1)
-        probabilities[:, -1] = rest
-        actual = [
-            list(listed).index(label) if label in listed else longest if label in held else -1
-            for label, listed, held in zip(labels, published, known)
-        ]
+        names = Coded.of(list(chain.from_iterable(published)))
+        sizes = np.array(list(map(len, published)))
+        unlisted_index = int(sizes.max())  # one more, for a label that wasn't listed
+        is_listed = np.arange(unlisted_index + 1) < sizes[:, None]
+        codes = np.full(is_listed.shape, NO_CLASS)
+        codes[is_listed] = names.codes
+        probabilities = np.zeros(is_listed.shape)
+        probabilities[is_listed] = list(chain.from_iterable(map(dict.values, published)))
+
+        classes_by_tenant = {name: model.tenant(name).class_indexes for name in set(tenants)}
+        actual = []
+        unlisted_counts = []
+        for tenant, label, listed in zip(tenants, labels, published):
+            known = classes_by_tenant[tenant]
+            unlisted_counts.append(len(known) - sum(map(known.__contains__, listed)))
+            if label in listed:
+                actual.append(list(listed).index(label))
+            else:
+                actual.append(unlisted_index if label in known else NO_CLASS)
+        left_over = np.maximum(1 - probabilities.sum(axis=1), 0) * (sizes > 0)
+        rest = probabilities[:, unlisted_index] = left_over / np.maximum(unlisted_counts, 1)
         about = Coded.of(labels), Coded.of(decided), Coded.of(tenants), objects(ids), np.arange(len(ids))
         return cls(names.distinct, codes, probabilities, rest, np.array(actual), *about)
 
@@ -66,13 +76,9 @@ class Tested:
 
     @cached_property
     def predicted(self) -> Ints:
-        """The most probable class, as a place in `classes`, or -1 where none was given."""
+        """The most probable class, as a place in `classes`, or NO_CLASS where none was given."""
         codes = np.broadcast_to(self.codes, self.probabilities.shape)
         return codes[np.arange(len(self.actual)), self._most_probable]
-
-    @cached_property
-    def _most_probable(self) -> Ints:
-        return first_largest(self.probabilities)
 
     @cached_property
     def correct(self) -> Flags:
@@ -86,11 +92,17 @@ class Tested:
 
     @cached_property
     def losses(self) -> Floats:
-        given = self.probabilities[np.arange(len(self.actual)), self.actual] * (self.actual >= 0)
+        given = self.probabilities[np.arange(len(self.actual)), self.actual]
+        given[self.actual == NO_CLASS] = 0
         return np.abs(np.log(np.maximum(given, LEAST_PROBABILITY)))
 
+    @cached_property
+    def _most_probable(self) -> Ints:
+        most_probable: Ints = self.probabilities.argmax(axis=1)
+        return most_probable
 
-def calibration(chances: Floats, outcomes: Flags) -> Floats:
+
+def calibration(chances: Floats, outcomes: Flags) -> Floats2:
     """[events | sum of chances | times it happened, bin], in bins of equal width."""
     bins = np.minimum((chances * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
     return np.array([np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, chances, outcomes)], float)

@@ -15,7 +15,8 @@ class Answerer:
     """Any thread may use it."""
 
     def __init__(self, config: Config, predictor: Predictor) -> None:
-        self._decoder, self._predictor = EventDecoder(config), predictor
+        self._decoder = EventDecoder(config)
+        self._predictor = predictor
         self.header_names = [path.removeprefix(HEADER) for path in config.paths() if path.startswith(HEADER)]
 
     def answer(self, model: Model, messages: Sequence[Message], now: float) -> list[bytes | Reject]:

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from bayesd.events.documents import check_limits, parse_each
-from bayesd.model.arrays import Floats
-from bayesd.model.coded import Coded, Coder
-from bayesd.model.values import Misfits
+from bayesd.features.values import Misfits
+from bayesd.numeric.arrays import Floats
+from bayesd.numeric.coded import Coded, Coder
 
 VALUES_AT_ONCE = 25_000  # so that a stretch's Python objects are freed while they are still in the CPU's cache
 EVENTS_AT_ONCE = 800

@@ -7,7 +7,7 @@ import msgspec
 
 from bayesd.errors import Misfit
 from bayesd.events.documents import MAX_EVENT_BYTES
-from bayesd.model.values import read_decimal
+from bayesd.features.values import read_decimal
 
 CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 

@@ -23,10 +23,10 @@ from bayesd.events.fields import (
     read_weights,
 )
 from bayesd.events.messages import Messages, Reject, rejects
-from bayesd.model.arrays import Floats, objects
-from bayesd.model.coded import Coded
-from bayesd.model.tenants import SOLE_TENANT
-from bayesd.model.values import Misfits
+from bayesd.features.examples import SOLE_TENANT
+from bayesd.features.values import Misfits
+from bayesd.numeric.arrays import Floats, objects
+from bayesd.numeric.coded import Coded
 
 CLOCK_SKEW = 60
 UNAVAILABLE = "__debezium_unavailable_value"  # stands for a large column that an update didn't change

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.events.messages import Messages
-from bayesd.model.arrays import Ints, objects
-from bayesd.model.values import JSON_TYPES, Misfits
+from bayesd.features.values import JSON_TYPES, Misfits
+from bayesd.numeric.arrays import Ints, objects
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_DEPTH = 200

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from bayesd.events.events import Events
-from bayesd.model.arrays import Floats, Ints, Objects, objects
-from bayesd.model.coded import Coded
+from bayesd.numeric.arrays import Floats, Ints, Objects, objects
+from bayesd.numeric.coded import Coded
 
 CHANCES_AT_ONCE = 4000  # so that the pieces stay in the CPU's cache
 

@@ -1,11 +1,15 @@
+"""A batch's events, by column."""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Floats, Ints, Objects
-from bayesd.model.coded import Coded
-from bayesd.model.features.base import Values
+from bayesd.features.base import Feature, Values
+from bayesd.features.examples import Example
+from bayesd.numeric.arrays import Flags, Floats, Ints, Objects
+from bayesd.numeric.coded import Coded
 
 
 @dataclass
@@ -26,8 +30,31 @@ class Events:
 
     @classmethod
     def empty(cls) -> "Events":
-        rows, numbers = np.zeros(0, np.int64), np.zeros(0)
+        rows = np.zeros(0, np.int64)
+        numbers = np.zeros(0)
         return cls(rows, np.empty(0, object), Coded([], rows), Coded([], rows), numbers, numbers, numbers, {})
+
+    @classmethod
+    def of_examples(cls, examples: Sequence[Example], features: Mapping[str, Feature]) -> "Events":
+        """Their rows are their places among the examples, and they have no ids."""
+        times = np.array([example.time for example in examples])
+        values = {name: [example.features.get(name) for example in examples] for name in features}
+        return cls(
+            rows=np.arange(len(examples)),
+            ids=np.empty(len(examples), object),
+            tenants=Coded.of([example.tenant for example in examples]),
+            labels=Coded.of([example.label for example in examples]),
+            weights=np.array([example.weight for example in examples]),
+            times=times,
+            arrived=times,
+            features={name: feature.read(values[name], {}) for name, feature in features.items()},
+        )
+
+    def as_examples(self, learned_at: Ints) -> list[Example]:
+        rows = zip(*(column.tolist() for column in self.features.values()))
+        features = (dict(zip(self.features, row)) for row in rows)
+        columns = self.weights.tolist(), self.times.tolist(), learned_at.tolist(), self.tenants.tolist()
+        return list(map(Example, self.labels.tolist(), features, *columns))
 
     def __len__(self) -> int:
         return len(self.rows)

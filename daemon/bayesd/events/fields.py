@@ -9,10 +9,10 @@ import numpy as np
 from bayesd.errors import Misfit
 from bayesd.events.documents import Unframer
 from bayesd.events.messages import Messages
-from bayesd.model.arrays import Floats, Objects
-from bayesd.model.coded import Coded
-from bayesd.model.times import read_time
-from bayesd.model.values import Misfits, read_coded, read_each, read_name, read_names, read_numbers
+from bayesd.features.times import read_time
+from bayesd.features.values import Misfits, read_coded, read_each, read_name, read_names, read_numbers
+from bayesd.numeric.arrays import Floats, Objects
+from bayesd.numeric.coded import Coded
 
 LONGEST_LABEL = LONGEST_TENANT = 200
 LONGEST_ID = 1000
@@ -67,7 +67,7 @@ def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
 
 def read_tenants(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
     tenants = read_coded(values, lambda each, found: _short_names(each, LONGEST_TENANT, found), misfits)
-    for row in () if all(tenants.distinct) else (~tenants.present()).nonzero()[0].tolist():
+    for row in (~tenants.present()).nonzero()[0].tolist():
         misfits.setdefault(row, Misfit("expected the tenant, which fields.tenant says is here", "missing_field"))
     return tenants
 
@@ -80,8 +80,8 @@ def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objec
     return names
 
 
-def read_weights(values: Sequence[Any], misfits: Misfits) -> Floats:
-    weights = np.nan_to_num(read_numbers(values, misfits), nan=1.0)
+def read_weights(values: Sequence[Any], misfits: Misfits, missing: float = 1.0) -> Floats:
+    weights = np.nan_to_num(read_numbers(values, misfits), nan=missing)
     for row in ((weights < 0) | (weights > LARGEST_WEIGHT)).nonzero()[0].tolist():
         misfits[row] = Misfit(f"expected a weight from 0 to {LARGEST_WEIGHT:g}", "out_of_range")
     return weights

@@ -1,3 +1,7 @@
+"""Reads late labels: messages that give the label of an earlier event, by its id."""
+
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -6,10 +10,19 @@ from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
 from bayesd.events.decimals import with_plain_decimals
 from bayesd.events.documents import Unframer, dig, parse_objects
-from bayesd.events.fields import arrival_times, is_outside_value, outside_values, read_ids, read_labels, read_tenants
+from bayesd.events.fields import (
+    arrival_times,
+    is_outside_value,
+    outside_values,
+    read_ids,
+    read_labels,
+    read_tenants,
+    read_weights,
+)
 from bayesd.events.messages import Message, Messages, Reject, rejects
-from bayesd.model.tenants import SOLE_TENANT
-from bayesd.model.values import Misfits
+from bayesd.features.examples import SOLE_TENANT
+from bayesd.features.values import Misfits
+from bayesd.numeric.arrays import Objects, objects
 
 
 class LateLabel(NamedTuple):
@@ -18,6 +31,8 @@ class LateLabel(NamedTuple):
     arrived: float
     message: Message
     tenant: str = SOLE_TENANT
+    weight: float | None = None  # in place of the event's own. 0 says that the outcome is unknown.
+    generation: int | None = None  # of the model when it was sent on to the join
 
 
 class DecodedLabels(NamedTuple):
@@ -32,37 +47,53 @@ def label_bodies(values: list[bytes | None], fields: Fields, misfits: Misfits) -
     return [dig(document, fields.root, document) for document in documents] if fields.root else documents
 
 
-def given_label(body: Any, fields: Fields) -> Any:
+def is_label(body: Any, fields: Fields) -> bool:
+    """Whether it has a label, or withdraws one, or says that the outcome is unknown."""
+    return _given_label(body, fields) is not UNSET or bool(fields.weight and dig(body, fields.weight) in (0, "0"))
+
+
+def _given_label(body: Any, fields: Fields) -> Any:
     """UNSET if there is none. A null is a withdrawal."""
     return dig(body, fields.label, dig(body, "label", UNSET))
 
 
 def decode_labels(messages: Messages, fields: Fields, now: float, unframer: Unframer | None = None) -> DecodedLabels:
-    """Reads `id`, `label` and `tenant`, or else the fields that events keep them in."""
+    """Reads `id`, `label`, `tenant` and `weight`, or else the fields that events keep them in."""
     misfits: Misfits = {}
     bodies = label_bodies(unframer.values(messages, misfits) if unframer else messages.values(), fields, misfits)
-    whole = [messages[row] for row in range(len(messages))]
-    given = [given_label(body, fields) for body in bodies]
+    given = [_given_label(body, fields) for body in bodies]
     labels = read_labels([None if label is UNSET else label for label in given], misfits).tolist()
     ids = read_ids(_field(messages, bodies, fields.label_id or fields.id, "id", unframer), misfits)
-    tenants = [SOLE_TENANT] * len(bodies)
-    if where := fields.tenant:
-        of_tenants: Misfits = {}
-        tenants = read_tenants(_field(messages, bodies, where, "tenant", unframer), of_tenants).tolist()
-        misfits |= {
-            row: Misfit(f"{where}: {each}", each.reason) for row, each in of_tenants.items() if bodies[row] is not None
-        }
-    found, tombstones = [], 0
+
+    def read_optional(where: str, usual: str, read: Callable[[list[Any], Misfits], Any]) -> list[Any]:
+        found: Misfits = {}
+        values: list[Any] = read(_field(messages, bodies, where, usual, unframer), found).tolist()
+        for row, misfit in found.items():
+            if bodies[row] is not None:
+                misfits[row] = Misfit(f"{where}: {misfit}", misfit.reason)
+        return values
+
+    tenants = read_optional(fields.tenant, "tenant", read_tenants) if fields.tenant else [SOLE_TENANT] * len(bodies)
+    weights = read_optional(fields.weight, "weight", _read_weights) if fields.weight else [None] * len(bodies)
+
+    found = []
+    tombstones = 0
     for row, arrived in enumerate(arrival_times(messages, now).tolist()):
         if row in misfits:
             continue
         if bodies[row] is None:
             tombstones += 1
-        elif not ids[row] or (not labels[row] and given[row] is not None):
+        elif not ids[row] or not (labels[row] or given[row] is None or weights[row] == 0):
             misfits[row] = Misfit('expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field")
         else:
-            found.append(LateLabel(ids[row], labels[row], arrived, whole[row], tenants[row]))
+            found.append(LateLabel(ids[row], labels[row], arrived, messages[row], tenants[row], weights[row]))
     return DecodedLabels(found, rejects(messages, misfits), tombstones)
+
+
+def _read_weights(values: list[Any], misfits: Misfits) -> Objects:
+    """None where the event's own weight stands."""
+    weights = read_weights(values, misfits, missing=math.nan).tolist()
+    return objects([None if math.isnan(weight) else weight for weight in weights])
 
 
 def _field(messages: Messages, bodies: list[Any], where: str, usual: str, unframer: Unframer | None) -> list[Any]:

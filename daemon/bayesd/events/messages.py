@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from bayesd.model.values import Misfits
+from bayesd.features.values import Misfits
 
 Headers = Sequence[tuple[str, bytes | None]]
 

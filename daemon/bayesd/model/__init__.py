@@ -1,1 +1,4 @@
-"""The classifier: mergeable statistics and the scores derived from them, in numpy alone."""
+"""The classifier: each tenant's sums, the deltas that change them, and the probabilities that they give.
+
+Start at `naive_bayes.py`.
+"""

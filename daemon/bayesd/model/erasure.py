@@ -1,12 +1,13 @@
 """What `bayesd model forget` removes. Names are held as hashes, so that the record of an erasure doesn't spell them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 
-import numpy as np
 from msgspec import Struct
 
-from bayesd.model.arrays import Ints
-from bayesd.model.layout import Slot, digest, salt
+from bayesd.statistics.catalog import digest
+from bayesd.text.terms import Term
 
 
 class Erasure(Struct, array_like=True):
@@ -14,40 +15,38 @@ class Erasure(Struct, array_like=True):
 
     tenant: int | None  # None stands for all
     label: int | None
-    term: int | None  # its key as a category or a counted term, with no salt
-    words: list[int]  # the same for each of its words, in a text
-    until: float  # by when the windows of the events that came before it have ended
+    term: Term | None
+    time: float  # when it was ordered. This also tells it from any other.
     generation: int = 0  # the model's first that lacks it
-    # Topic, partition and offset, since a backlog keeps windows open past `until`.
-    join_ends: list[tuple[str, int, int]] = []
-    containing: list[int] = []  # as `term`, for the categories and counted terms that it is a part of
 
-    @property
-    def values(self) -> list[int]:
-        return [] if self.term is None else [self.term, *self.containing]
-
-    def keys_in(self, slot: Slot) -> Ints:
-        keys = self.values if has_whole_values(slot) else self.words if slot[2] == "words" else []
-        return np.array(keys, np.int64) + salt(slot)
-
-
-def has_whole_values(slot: Slot) -> bool:
-    return slot[1] == "category" or slot[2] == "terms"
+    def reaches(self, tenant: str) -> bool:
+        return self.tenant is None or self.tenant == digest(tenant)
 
 
 class Erasures:
-    """Tells the join which of the events that it holds have been forgotten since."""
+    """All of a model's, in order. They are kept for good, so that no import or waiting event brings anything back."""
 
-    def __init__(self, erasures: Sequence[Erasure]) -> None:
-        self.of_terms = [each for each in erasures if each.term is not None]
-        self._generations = {(each.tenant, each.label): each.generation for each in erasures if each.term is None}
+    def __init__(self, erasures: Sequence[Erasure] = ()) -> None:
+        self.all = list(erasures)
+
+    def since(self, generation: int) -> list[Erasure]:
+        return self.all[bisect_right(self.all, generation, key=lambda erasure: erasure.generation) :]
+
+    def missing_from(self, others: "Erasures") -> list[Erasure]:
+        times = {erasure.time for erasure in others.all}
+        return [erasure for erasure in self.all if erasure.time not in times]
 
     def of_tenant(self, tenant: str, since: int) -> bool:
-        return bool(self._generations) and self._generations.get((digest(tenant), None), -np.inf) > since
+        """Whether the tenant has been forgotten after this generation."""
+        return bool(self._generations) and self._generations.get((digest(tenant), None), since) > since
 
     def of_class(self, tenant: str, label: str, since: int) -> bool:
-        """By itself, or with its tenant."""
+        """The same for a class, by itself or with its tenant."""
         if not self._generations:
             return False
         scopes = (digest(tenant), None), (digest(tenant), digest(label)), (None, digest(label))
-        return any(self._generations.get(scope, -np.inf) > since for scope in scopes)
+        return any(self._generations.get(scope, since) > since for scope in scopes)
+
+    @cached_property
+    def _generations(self) -> dict[tuple[int | None, int | None], int]:
+        return {(erasure.tenant, erasure.label): erasure.generation for erasure in self.all if not erasure.term}

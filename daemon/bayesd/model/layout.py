@@ -1,71 +1,84 @@
-"""A config's features, resolved into the tables that are kept and the columns of evidence that they give."""
+"""A config's features, laid out on a model: the scorers that read them, and the columns of evidence that they give."""
 
-from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
-# A feature's name, what is counted of it (its basis), and one of its tables. Unlike statistics never share one.
-Slot = tuple[str, str, str]
-ColumnName = tuple[str, str]  # its owner, which is a feature or a group of them, and its source of evidence
-# What a key that occurs several times in an event adds: all of that, no more than a cap, 1, or its share of a cap.
-Counting = Literal["occurrences", "capped", "presence", "scaled"]
-Rule = Literal["lift", "multinomial", "complement", "bernoulli"]
+from bayesd.calibration import Weightings
+from bayesd.errors import UserError
+from bayesd.features.base import Feature
+from bayesd.model.model import Model
+from bayesd.model.tenant import CLASS_BYTES, STORE_BYTES, TENANT_BYTES
+from bayesd.settings import ModelSettings
+from bayesd.statistics.catalog import Addition, Catalog
+from bayesd.statistics.columns import PAIRS, LayoutBuilder
+from bayesd.statistics.kinds import STATISTICS
+from bayesd.statistics.protocol import FeatureColumns, Scorer
 
-PRIOR: ColumnName = ("", "prior")
-
-
-def digest(name: str) -> int:
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), "little", signed=True)
-
-
-def salt(slot: Slot) -> int:
-    """What a table adds to its keys."""
-    return digest("\0".join(slot))
+Observed = dict[Scorer[Any, Any], Any]  # what each scorer has read of some events
 
 
-class TermSpec(NamedTuple):
-    """A feature with many terms in each event. The first table holds those that people read."""
-
-    feature: str
-    slots: list[Slot]
-    countings: list[Counting]
-    limit: int
-    rule: Rule
-    columns: list[int]  # by table; under `lift`, each is followed by its decisive column
-    longest_phrase: int  # 0 for terms that come counted
-
-
-class ChoiceSpec(NamedTuple):
-    """A table with at most one key in each event."""
-
-    slot: Slot
-    limit: int
-    rule: Rule
-    pseudo_count: float
-    column: int
-    source: Literal["name", "bucket", "hour", "weekday"]
-    precision: int = 0  # a number has 2**precision buckets to each doubling
-    refines: int = -1  # the place of a coarser table
-    paired: bool = False
-
-
-class NumberSpec(NamedTuple):
-    slot: Slot
-    curve: Literal["student", "gaussian", "poisson"] | None
-    column: int
-    logarithm: bool
-    joint: bool
-
-
-@dataclass
 class Layout:
-    discount: float  # features repeat each other, so the more there are, the less each counts at first
-    columns: dict[ColumnName, float] = field(default_factory=lambda: {PRIOR: 1.0})  # with their first coefficients
-    terms: list[TermSpec] = field(default_factory=list)
-    choices: list[ChoiceSpec] = field(default_factory=list)
-    numbers: list[NumberSpec] = field(default_factory=list)
+    """It never changes, so any thread may use it."""
 
-    def column(self, owner: str, source: str, coefficient: float) -> int:
-        """Adds one, and gives its place."""
-        self.columns[owner, source] = coefficient * self.discount
-        return len(self.columns) - 1
+    def __init__(self, features: Mapping[str, Feature], settings: ModelSettings, catalog: Catalog) -> None:
+        """`catalog` is the model's."""
+        self.settings = settings
+        self.shown_order = list(features)  # the config's, which only reports follow
+        self.features = {name: features[name] for name in catalog.in_order(list(features))}
+        specs = {name: feature.specs(name, settings) for name, feature in self.features.items()}
+        self._specs = [spec for own in specs.values() for spec in own]
+        self.catalog = catalog.with_features(specs)
+
+        builder = LayoutBuilder(list(self.features), settings, self.catalog)
+        self.scorers = self._build_scorers(builder)
+        self.columns = builder.columns
+        self.weightings = Weightings(self.columns, are_learned=settings.weighted)
+        self.combines_features = any(column.family == PAIRS for column in self.columns)
+
+    @cached_property
+    def scorers_apart(self) -> list[Scorer[Any, Any]]:
+        """Those for events that were learned before the model looked at features together."""
+        uncombined = Catalog(self.catalog.tables, [Addition(list(self.features), [])])
+        return self._build_scorers(LayoutBuilder(list(self.features), self.settings, uncombined))
+
+    @cached_property
+    def columns_by_title(self) -> dict[str, list[int]]:
+        """The columns of each feature, pair and group."""
+        found: dict[str, list[int]] = {}
+        for index, column in enumerate(self.columns[1:], 1):
+            found.setdefault(column.title, []).append(index)
+        return found
+
+    @cached_property
+    def tenant_bytes(self) -> int:
+        """What a new tenant will take beside its classes and its keys."""
+        stores = len({scorer.record_type for scorer in self.scorers})
+        weights = len(self.weightings.shared.ids) if self.settings.weighted else 0
+        return TENANT_BYTES + STORE_BYTES * stores + 4 * weights * (weights + 5)
+
+    @cached_property
+    def class_bytes(self) -> int:
+        """The same for a new class."""
+        return CLASS_BYTES + sum(scorer.bytes_per_class for scorer in self.scorers)
+
+    def _build_scorers(self, builder: LayoutBuilder) -> list[Scorer[Any, Any]]:
+        return [scorer for statistic in STATISTICS for scorer in statistic.scorers(self._specs, builder)]
+
+
+def observe(scorers: list[Scorer[Any, Any]], columns: FeatureColumns, event_count: int) -> Observed:
+    return {scorer: scorer.observe(columns, event_count) for scorer in scorers}
+
+
+def check_features(features: Mapping[str, Feature], model: Model) -> None:
+    """Refuses a feature that the model has learned as something else."""
+    bases: dict[str, set[str]] = {}
+    for table in model.table_sizes():
+        bases.setdefault(table.feature, set()).add(table.basis)
+    for name, feature in features.items():
+        if name in bases and feature.basis not in bases[name]:
+            raise UserError(
+                f"features.{name}: the model learned it as {min(bases[name])}, and can't go on as "
+                f"{feature.basis}. Undo the change, or give the feature a new name (with "
+                f"`path: {feature.path or name}`) to learn it afresh."
+            )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bayesd.events.messages import Message
-from bayesd.model import codec
+from bayesd.formats import codec
 
 RECORD, SNAPSHOT = b"bayesd.record", b"bayesd.snapshot"  # the Kafka keys
 CHECKSUM = struct.Struct(">I")

@@ -6,10 +6,11 @@ from typing import Self
 
 from msgspec import structs
 
-from bayesd.model import stored
-from bayesd.model.erasure import Erasure
+from bayesd.formats import codec, models
+from bayesd.model.delta import Update
+from bayesd.model.erasure import Erasures
+from bayesd.model.lineage import Lineage
 from bayesd.model.model import Model
-from bayesd.model.terms_to_forget import related_keys
 from bayesd.modellog.records import (
     Claim,
     Commit,
@@ -23,6 +24,7 @@ from bayesd.modellog.records import (
     Snapshot,
     SnapshotMark,
 )
+from bayesd.statistics.catalog import digest
 from bayesd.transport.base import Partition
 
 
@@ -40,17 +42,40 @@ class Ledger:
     @classmethod
     def restore(cls, snapshot: Snapshot) -> Self:
         ledger = cls()
-        model = ledger.model = Model(stored.unpack(snapshot.model), snapshot.version, snapshot.generation)
-        model.imported_at = snapshot.generation if snapshot.imported_at is None else snapshot.imported_at
-        model.erasures, ledger.erased_at = snapshot.erasures, snapshot.erased_at
-        ledger.inputs, ledger.snapshots, ledger.claim = snapshot.inputs, snapshot.earlier, snapshot.claim
+        model = ledger.model = Model(models.unpack(snapshot.model, snapshot.model_format), snapshot.version)
+        model.generation = snapshot.generation
+        model.imported_at = snapshot.imported_at
+        model.lineage = snapshot.lineage
+        model.erasures = Erasures(snapshot.erasures)
+        ledger.erased_at = snapshot.erased_at
+        ledger.inputs = snapshot.inputs
+        ledger.claim = snapshot.claim
+        ledger.snapshots = snapshot.earlier
         return ledger
 
-    def freeze(self, now: float) -> Callable[[], Snapshot]:
-        model, deltas = self.model, self.model.freeze()
-        rest = model.version, model.generation, deepcopy(self.inputs), list(self.snapshots), self.claim
-        erasures = model.imported_at, [each for each in model.erasures if self._is_needed(each, now)], self.erased_at
-        return lambda: Snapshot(stored.pack(deltas()), *rest, *erasures)
+    def freeze(self) -> Callable[[], Snapshot]:
+        """Copies the ledger as it is now. What it returns encodes the copy, which is slow, and safe on any thread."""
+        model = self.model
+        updates = [*model.export(), Update(delays=model.delays)]
+        snapshot = Snapshot(
+            model=[],
+            model_format=codec.FORMAT,
+            version=model.version,
+            generation=model.generation,
+            imported_at=model.imported_at,
+            lineage=model.lineage,
+            erasures=model.erasures.all,
+            erased_at=self.erased_at,
+            inputs=deepcopy(self.inputs),
+            claim=self.claim,
+            earlier=list(self.snapshots),
+        )
+
+        def encode() -> Snapshot:
+            snapshot.model = models.pack(updates.pop(0) for _ in range(len(updates)))  # each is freed in its turn
+            return snapshot
+
+        return encode
 
     def cursor(self, partition: Partition) -> Cursor:
         """A partition that was added to its topic starts at zero."""
@@ -77,7 +102,8 @@ class Ledger:
         if not held and not (self.inputs and self.model.events):
             return None
         # Format 1 has no claim, but its inputs and its model say much the same.
-        topics, features = (held.topics, held.features) if held else (self.inputs, {s[0] for s in self.model.slots()})
+        topics = held.topics if held else list(self.inputs)
+        features = held.features if held else list(self.model.learned_features())
         if set(topics).isdisjoint(claim.topics):
             return f"reads {', '.join(sorted(topics))}, and none of this config's events topics"
         if features and set(features).isdisjoint(claim.features):
@@ -90,73 +116,97 @@ class Ledger:
         if not all(map(self._follows_on, commit.ranges)):
             return False
         for read in commit.ranges:
-            cursor = self.inputs[read.topic].cursors.setdefault(read.partition, Cursor())
-            if read.start == cursor.offset:
-                cursor.offset, cursor.before_seek, cursor.time = read.end, None, read.time or cursor.time
-            else:
-                # Its outputs are published, so it stands. So does the seek, unless this has overtaken it.
-                cursor.offset = max(cursor.offset, read.end) if cursor.offset > read.start else cursor.offset
-                cursor.before_seek = read.end if cursor.offset != read.end else None
-            cursor.closed = max(cursor.closed, read.closed)
-            cursor.settled, cursor.deferred = read.settled, read.deferred
-        # What a batch takes back from the model that an import has just replaced isn't in the new one.
-        model = self.model
+            _move_on(self.inputs[read.topic].cursors.setdefault(read.partition, Cursor()), read)
+
+        model, update = self.model, commit.update
         generation = model.generation if commit.generation is None else commit.generation
-        if deltas := [delta for delta in commit.deltas if not (delta.undo and generation < model.imported_at)]:
-            model.advance(deltas, offset)
-            if generation < model.generation:
-                self._erase_again(offset, generation, {tenant.name for delta in deltas for tenant in delta.tenants})
-        return True
-
-    def _erase_again(self, offset: int, since: int, names: set[str]) -> None:
-        """A batch that was under way during an erasure mustn't bring anything back to its tenants."""
-        model = self.model
-        for erasure in [each for each in model.erasures if each.generation > since]:
-            if tenants := [each for each in model.tenants_of(erasure) if each.name in names]:
-                model.erase(tenants, erasure, related_keys(model, tenants, erasure), offset)
+        if generation < model.imported_at:  # what it takes back was in the model that the import replaced
+            update = structs.replace(update, deltas=[delta for delta in update.deltas if not delta.undo])
+        if update:
+            model.apply(update, offset)
+        # A batch that was under way during an erasure mustn't bring anything back to its tenants.
+        for erasure in model.erasures.since(generation):
+            names = {delta.tenant for delta in update.deltas} & model.tenants.keys()
+            if tenants := [model.tenants[name] for name in names if erasure.reaches(name)]:
+                model.erase(erasure, tenants, offset)
                 self.erased_at = offset
-
-    def _is_needed(self, erasure: Erasure, now: float) -> bool:
-        """Whether an event from before it may still be waiting for a label."""
-        ends = erasure.join_ends
-        return erasure.until > now or any(self.cursor(Partition(topic, at)).closed < end for topic, at, end in ends)
-
-    def _forget(self, offset: int, record: Forget) -> bool:
-        erasure = structs.replace(record.erasure, generation=self.model.generation + 1)
-        self.model.erase(self.model.tenants_of(erasure), erasure, record.related, offset)
-        self.model.erasures.append(erasure)
-        self.model.generation, self.erased_at = erasure.generation, offset
         return True
 
     def _follows_on(self, read: Range) -> bool:
         cursor = self.cursor(Partition(read.topic, read.partition))
         return read.topic in self.inputs and read.start in (cursor.offset, cursor.before_seek)
 
+    def _forget(self, offset: int, record: Forget) -> bool:
+        model = self.model
+        erasure = structs.replace(record.erasure, generation=model.generation + 1)
+        named = set(record.tenants)
+        tenants = [
+            each for each in model.tenants.values() if each.changed_at > record.version or digest(each.name) in named
+        ]
+        model.erase(erasure, tenants, offset)
+        model.erasures = Erasures([*model.erasures.all, erasure])
+        model.generation = erasure.generation
+        self.erased_at = offset
+        return True
+
     def _import(self, offset: int, record: Import) -> bool:
-        model = Model(stored.unpack(record.model), offset, self.model.generation + 1)
-        model.delays, model.erasures = self.model.delays, self.model.erasures
+        replaced = self.model
+        model = Model(models.unpack(record.model, record.model_format), offset)
+        model.generation = model.imported_at = replaced.generation + 1
+        model.delays = replaced.delays
+        if record.rolled_back_to is None:
+            model.lineage = Lineage(first_generation=model.generation)
+        else:
+            model.lineage = record.lineage.rolled_back(record.rolled_back_to, offset)
+
+        # The file's own erasures came before anything that this service holds.
+        brought = Erasures(record.erasures).missing_from(replaced.erasures)
+        model.erasures = Erasures([*(structs.replace(each, generation=0) for each in brought), *replaced.erasures.all])
+        if record.generation is not None:
+            for erasure in replaced.erasures.since(record.generation):  # ordered while the import was under way
+                model.erase(erasure, model.tenants.values(), offset)
+                self.erased_at = offset
         self.model = model
         for seek in record.seeks:
             self._seek(seek)
         return True
 
     def _seek(self, seek: Seek) -> bool:
-        old = self.inputs.get(seek.topic)
-        if old and seek.first:
+        known = self.inputs.get(seek.topic)
+        if known and seek.first:
             return False
-        if not old or old.topic_id != seek.topic_id:
-            cursors = {
-                partition: Cursor(offset or 0, closed=offset or 0) for partition, offset in enumerate(seek.offsets)
-            }
-            self.inputs[seek.topic] = Input(seek.topic_id, len(cursors), cursors)
-        else:
+        if known and known.topic_id == seek.topic_id:
             for partition, offset in enumerate(seek.offsets):
-                cursor = old.cursors.setdefault(partition, Cursor())
+                cursor = known.cursors.setdefault(partition, Cursor())
                 if offset is not None:
-                    cursor.closed = offset if seek.rewind else max(cursor.closed, offset)
-                    if seek.rewind or offset > cursor.offset:
-                        cursor.before_seek = cursor.offset if cursor.before_seek is None else cursor.before_seek
-                        # After a rewind, the old time would close the windows of all that is read again.
-                        cursor.offset, cursor.time = offset, cursor.time if offset >= cursor.offset else 0.0
+                    _seek_cursor(cursor, offset, seek.rewind)
+        else:
+            offsets = [offset or 0 for offset in seek.offsets]
+            cursors = {partition: Cursor(offset, closed=offset) for partition, offset in enumerate(offsets)}
+            self.inputs[seek.topic] = Input(seek.topic_id, len(cursors), cursors)
         self.seeks += 1
         return True
+
+
+def _move_on(cursor: Cursor, read: Range) -> None:
+    if read.start == cursor.offset:
+        cursor.offset = read.end
+        cursor.time = read.time or cursor.time
+    elif cursor.offset > read.start:
+        # It raced with a seek. Its outputs are published, so it stands. So does the seek, unless this overtook it.
+        cursor.offset = max(cursor.offset, read.end)
+    cursor.before_seek = None if cursor.offset == read.end else read.end
+    cursor.closed = max(cursor.closed, read.closed)
+    cursor.settled = read.settled
+    cursor.deferred = read.deferred
+
+
+def _seek_cursor(cursor: Cursor, offset: int, may_rewind: bool) -> None:
+    cursor.closed = offset if may_rewind else max(cursor.closed, offset)
+    if not may_rewind and offset <= cursor.offset:
+        return
+    if cursor.before_seek is None:
+        cursor.before_seek = cursor.offset
+    if offset < cursor.offset:
+        cursor.time = 0.0  # the old time would close the windows of all that is read again
+    cursor.offset = offset

@@ -8,10 +8,11 @@ from contextlib import closing
 from bayesd.clock import Clock
 from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Message
-from bayesd.model import codec
+from bayesd.formats import codec
 from bayesd.modellog.chunks import RECORD, SNAPSHOT, Assembler, cut
+from bayesd.modellog.earlier_records import decode_record
 from bayesd.modellog.ledger import Ledger
-from bayesd.modellog.records import Commit, Record, Snapshot, SnapshotMark, decode_record
+from bayesd.modellog.records import Commit, Record, Snapshot, SnapshotMark
 from bayesd.modellog.restore import restore
 from bayesd.modellog.snapshots import SnapshotSchedule, thinned, trim_point
 from bayesd.transport.base import Client, Cluster, Partition, Reader, Topic, Writer, WriterLimits
@@ -32,7 +33,7 @@ class ModelLog:
         self.position = 0
         self._clock, self._keep_going = clock, keep_going
         self._awaited: dict[bytes, Commit] = {}  # by id, this replica's commits that haven't come back
-        self._topic_id: str | None = None
+        self.topic_id: str | None = None
         self._covered = 0
         self._records, self._snapshots = Assembler(), Assembler(keep_bodies=False)
         self._schedule = SnapshotSchedule(clock.now())
@@ -88,13 +89,13 @@ class ModelLog:
         now, busy = self._clock.now(), self._snapshotting and self._snapshotting.is_alive()
         if not busy and self._schedule.is_due(self.ledger.snapshots, self.ledger.erased_at, history, now):
             self._schedule.note_attempt(self.position, now)
-            job = self.ledger.freeze(now), self.position, self._records.oldest_begun(self.position)
+            job = self.ledger.freeze(), self.position, self._records.oldest_begun(self.position)
             self._snapshotting = threading.Thread(target=self._write_snapshot, args=job, daemon=True)
             self._snapshotting.start()
         return trim_point(self.ledger.snapshots, history, now)
 
     def check_same_topic(self, topic: Topic | None) -> None:
-        if self._topic_id is not None and (not topic or topic.id != self._topic_id):
+        if self.topic_id is not None and (not topic or topic.id != self.topic_id):
             raise UserError(f"{self.partition.topic} was deleted while in use. {RECOVERY}")
 
     def _read(self, topic: Topic, start: int, end: int, version: int | None) -> None:
@@ -102,9 +103,9 @@ class ModelLog:
             raise UserError(f"{topic.name} has lost its records from offset {end} on. {RECOVERY}")
         if version is not None and not start <= version + 1 <= end:
             raise UserError(f"version {version} isn't in the model log, which holds offsets {start} to {end - 1}")
-        if self._topic_id is None or self.position < start:
+        if self.topic_id is None or self.position < start:
             self._load(start, end, end if version is None else version + 1)
-            self._topic_id = topic.id
+            self.topic_id = topic.id
         if version is None:
             self._reader.read({self.partition: self.position})
             self.sync(to_end=True)

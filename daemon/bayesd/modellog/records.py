@@ -1,15 +1,11 @@
 """What the model log holds. Changing any of these means a new codec.FORMAT."""
 
-from typing import Any
+from msgspec import Struct, field
 
-from msgspec import Struct
-
-from bayesd.model import codec
-from bayesd.model.arrays import Ints
-from bayesd.model.delta import Delta
-from bayesd.model.earlier_formats import EarlierDelta
+from bayesd.formats.models import StoredModel
+from bayesd.model.delta import Update
 from bayesd.model.erasure import Erasure
-from bayesd.model.stored import StoredModel
+from bayesd.model.lineage import Lineage
 
 
 class Range(Struct, array_like=True):
@@ -28,8 +24,8 @@ class Range(Struct, array_like=True):
 
 class Commit(Struct, tag="commit", array_like=True):
     ranges: list[Range]
-    deltas: list[Delta]
-    generation: int | None = None  # of the model that they were worked out on
+    update: Update
+    generation: int | None = None  # of the model that it was worked out on
 
 
 class Seek(Struct, tag="seek", array_like=True):
@@ -52,30 +48,23 @@ class Claim(Struct, tag="claim", array_like=True):
 
 class Import(Struct, tag="import", array_like=True):
     model: StoredModel
-    seeks: list[Seek] = []  # where to go on, if this replaces a lost log
+    model_format: int
+    seeks: list[Seek] = []  # where the inputs go on
+    erasures: list[Erasure] = []  # that its file had been through
+    generation: int | None = None  # of the model that it replaces. It has been through that one's erasures too.
+    rolled_back_to: int | None = None  # if it is an earlier version of this same log
+    lineage: Lineage = field(default_factory=Lineage)  # which that version had
 
 
 class Forget(Struct, tag="forget", array_like=True):
+    """So that no replica need search every tenant, it says which had anything to erase as of some version."""
+
     erasure: Erasure
-    related: dict[int, Ints]  # by the tenant's digest, the keys of the phrases and letters of its terms
+    tenants: list[int] = []  # their digests
+    version: int = -1
 
 
 Record = Commit | Seek | Claim | Import | Forget
-
-
-class EarlierCommit(Struct, tag="commit", array_like=True):
-    """Of formats 1 and 2."""
-
-    ranges: list[Range]
-    deltas: list[EarlierDelta]
-    generation: int | None = None
-
-
-def decode_record(data: bytes, stored_format: int) -> Record:
-    record: Any = codec.decode(data, Record if stored_format > 2 else EarlierCommit | Seek | Claim | Import)
-    if isinstance(record, EarlierCommit):
-        return Commit(record.ranges, [delta.upgraded() for delta in record.deltas], record.generation)
-    return record  # type: ignore[no-any-return]
 
 
 class Cursor(Struct):
@@ -105,11 +94,13 @@ class SnapshotMark(Struct, frozen=True):
 
 class Snapshot(Struct):
     model: StoredModel
+    model_format: int
     version: int
     generation: int
+    imported_at: int
+    lineage: Lineage
+    erasures: list[Erasure]
+    erased_at: int  # the offset of the last
     inputs: dict[str, Input]
+    claim: Claim | None
     earlier: list[SnapshotMark]
-    claim: Claim | None = None
-    imported_at: int | None = None  # the generation, if erasures have come since
-    erasures: list[Erasure] = []
-    erased_at: int = -1  # the offset of the last

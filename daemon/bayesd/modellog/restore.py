@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bayesd.events.messages import Message
-from bayesd.model import codec
+from bayesd.formats import codec
 from bayesd.modellog.chunks import ABANDONED_AFTER, SNAPSHOT, Assembler, Whole, open_chunk
+from bayesd.modellog.earlier_records import decode_snapshot
 from bayesd.modellog.ledger import Ledger
-from bayesd.modellog.records import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def restore(scan: Scan, start: int, end: int, covering_at_most: int) -> Restored
         try:
             whole = _read_snapshot(scan, offset, end)
             if whole.header.resume >= start:
-                ledger = Ledger.restore(codec.decode(b"".join(whole.parts), Snapshot))
+                ledger = Ledger.restore(decode_snapshot(b"".join(whole.parts), whole.header.format))
                 return Restored(ledger, whole.header.resume, whole.header.covers)
         except codec.Damaged as error:
             log.warning("the snapshot at offset %d is unusable (%s); trying an earlier one", offset, error)

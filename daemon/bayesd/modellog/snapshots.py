@@ -3,7 +3,7 @@
 from bayesd.modellog.records import Commit, Record, SnapshotMark
 
 # Replaying a record, and each delta in it, takes about as long as replaying this many bytes.
-RECORD_WORK, DELTA_WORK = 2000, 20_000
+RECORD_WORK, DELTA_WORK = 2000, 5000
 WORTH_SAVING = 64 << 20  # a second or two
 LARGEST_SHARE = 3  # snapshots take at most this many times the room of the records between them
 SNAPSHOTS_IN_HISTORY = 4
@@ -17,7 +17,7 @@ class SnapshotSchedule:
         self._attempted_at, self._attempted_offset = now, 0
 
     def note_record(self, record: Record, size: int) -> None:
-        deltas = len(record.deltas) if isinstance(record, Commit) else 0
+        deltas = len(record.update.deltas) if isinstance(record, Commit) else 0
         self._bytes += size
         self._work += size + RECORD_WORK + DELTA_WORK * deltas
 

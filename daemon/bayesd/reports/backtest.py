@@ -10,16 +10,17 @@ from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
 from bayesd.engine.decoders import LINES_AT_ONCE, LineDecoder
 from bayesd.engine.local import LocalRun
-from bayesd.engine.quality import Published, Tested
+from bayesd.engine.quality import Tested
 from bayesd.errors import UserError
 from bayesd.events.events import Absences, Events
 from bayesd.events.files import take_lines
 from bayesd.events.messages import Message, Reject
-from bayesd.model.settings import Span
-from bayesd.model.tenants import SOLE_TENANT
-from bayesd.model.values import read_names
+from bayesd.features.examples import SOLE_TENANT
+from bayesd.features.values import read_names
+from bayesd.join.lessons import Published
 from bayesd.reports.delayed import Delayed
 from bayesd.reports.scorecard import Scorecard
+from bayesd.settings import Span
 
 LAG_SHARE = 0.01  # of the events that the model holds
 SHORT_LAG, LONGEST_LAG = 8, 512
@@ -72,7 +73,7 @@ class Backtest:
         model, predictor, settings = self.run.model, self.run.engine.predictor, self._config.labels
         waiting: dict[tuple[str, str], Published] = {}
         late: dict[tuple[str, str], str | None] = {}
-        while some := take_lines(lines, min(LINES_AT_ONCE, predictor.largest_batch(model))):
+        while some := take_lines(lines, LINES_AT_ONCE):
             batch = self._decode(some)
             late |= {(each.tenant, each.id): each.label for each in batch.labels}
             for tested in predictor.check(model, batch.events.take(batch.events.labeled.nonzero()[0])):
@@ -121,7 +122,7 @@ class Backtest:
 
     def _step(self) -> int:
         model = self.run.model
-        held = model.events if model.has_tenants else model.events_held([SOLE_TENANT])[0]
+        held = model.events if model.has_tenants else model.tenant(SOLE_TENANT).held_events
         return int(np.clip(max(held * LAG_SHARE, min(model.events / 50, SHORT_LAG)), 1, LONGEST_LAG))
 
 

@@ -12,10 +12,10 @@ from bayesd.engine.local import LocalRun
 from bayesd.errors import UserError
 from bayesd.events.events import Events
 from bayesd.events.labels import LateLabel
-from bayesd.model.arrays import objects
-from bayesd.model.coded import Coded
-from bayesd.model.settings import Span
+from bayesd.numeric.arrays import objects
+from bayesd.numeric.coded import Coded
 from bayesd.reports.scorecard import Scorecard
+from bayesd.settings import Span
 
 
 class Delayed:

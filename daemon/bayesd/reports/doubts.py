@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.model.coded import Coded
-from bayesd.model.values import read_numbers
+from bayesd.features.values import read_numbers
+from bayesd.numeric.coded import Coded
 
 SORTED_CHANGES = 0.2  # of those that chance would give
 FEWEST_EVENTS, FEWEST_RARE = 30, 8

@@ -12,10 +12,10 @@ from bayesd.config.schema import MAX_FEATURES, UNUSABLE_IN_PATH
 from bayesd.errors import Misfit, UserError
 from bayesd.events.documents import dig
 from bayesd.events.fields import read_labels
-from bayesd.model.features.boolean import read_boolean
-from bayesd.model.features.counts import read_counts
-from bayesd.model.times import MAIL_DATE, read_time
-from bayesd.model.values import Misfits, read_name, read_numbers, read_text
+from bayesd.features.boolean import read_boolean
+from bayesd.features.counts import read_counts
+from bayesd.features.times import MAIL_DATE, read_time
+from bayesd.features.values import Misfits, read_name, read_numbers, read_text
 from bayesd.reports.doubts import gives_away, leak_warning
 
 ENVELOPES = ("payload.after", "after", "payload")

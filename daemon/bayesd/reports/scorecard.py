@@ -8,8 +8,8 @@ import numpy as np
 from bayesd.config.schema import Decision
 from bayesd.engine.decision import cost_matrix
 from bayesd.engine.quality import Tested, calibration
-from bayesd.model.arrays import Column, Flags, Floats, Ints
-from bayesd.model.coded import Coder
+from bayesd.numeric.arrays import Array, Flags, Floats, Ints
+from bayesd.numeric.coded import Coder
 from bayesd.reports.thresholds import Thresholds
 
 KEPT_PROBABILITIES = 20_000_000  # past this many, curves come from an even sample of the events
@@ -140,7 +140,7 @@ class Scorecard:
         )
 
     def _outcomes(self) -> Outcomes:
-        columns: list[Column] = list(map(np.concatenate, zip(*self._parts)))
+        columns: list[Array] = list(map(np.concatenate, zip(*self._parts)))
         return Outcomes(*columns)
 
     def _probabilities(self) -> tuple[Floats, Ints]:

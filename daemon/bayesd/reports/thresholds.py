@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.model.arrays import Flags, Floats
+from bayesd.numeric.arrays import Flags, Floats
 
 OUTLINE_POINTS = 200
 REVIEW_SHARES = (0.001, 0.01, 0.05)

@@ -12,10 +12,10 @@ from bayesd.clock import Clock
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch
 from bayesd.engine.decoders import TopicDecoder
-from bayesd.engine.join.records import decoded_size
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
-from bayesd.model.arrays import Ints
+from bayesd.join.records import decoded_size
+from bayesd.numeric.arrays import Ints
 from bayesd.transport.base import Member, Offsets, Partition
 
 LEAST_WORTH_OVERLAPPING = 1000

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from bayesd.clock import Clock
 from bayesd.config.schema import Config
-from bayesd.engine.join.join import Join, Watermarks
-from bayesd.engine.join.records import JoinEntry, read_entry
-from bayesd.engine.join.store import JoinStore, Progress
 from bayesd.errors import Unavailable
+from bayesd.join.join import Join, Watermarks
+from bayesd.join.reading import read_entry
+from bayesd.join.records import JoinEntry
+from bayesd.join.store import JoinStore, Progress
 from bayesd.modellog.ledger import Ledger
 from bayesd.modellog.records import Cursor
 from bayesd.transport.base import Client, Cluster, Offsets, Partition, Reader
@@ -62,6 +63,10 @@ class Joining:
 
     def pending(self) -> int:
         return sum(store.extent.events for store in list(self._stores.values()))
+
+    def count_waiting_labels(self) -> int:
+        """Those whose event hasn't come. Only the main thread may ask."""
+        return sum(store.count_waiting_labels() for store in self._stores.values())
 
     def take_over(self, assigned: list[Partition], ledger: Ledger, cluster: Cluster, client: Client) -> None:
         """Until `rebuild` has finished, events and labels are only forwarded."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
-from bayesd.engine.join.records import encode_record
 from bayesd.events.encode import Predictions, encode_predictions, in_order
 from bayesd.events.messages import Headers, Messages, Reject
+from bayesd.join.records import encode_record
 from bayesd.service.session.topics import Topics
 
 TRACE_HEADERS = ("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "x-datadog-")

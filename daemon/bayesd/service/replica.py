@@ -4,12 +4,13 @@ import logging
 import time
 from operator import itemgetter
 
+from bayesd.calibration import Calibrator
 from bayesd.clock import Clock, Every
 from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
-from bayesd.engine.join.store import Progress
 from bayesd.errors import Unavailable
 from bayesd.events.messages import Messages
+from bayesd.join.store import Progress
 from bayesd.modellog.log import ModelLog
 from bayesd.modellog.records import Commit, Range
 from bayesd.service.intake import Intake, Polled
@@ -47,7 +48,6 @@ class Replica:
         self._engine, self._session, self._log, self._joining = engine, session, model_log, joining
         self._training, self._pacer, self._monitors, self._status = training, pacer, monitors, status
         self._config, self._member, self._writer, self._clock = engine.config, session.member, session.writer, clock
-        self._predictor = engine.predictor
         self._intake = Intake(self._config, self._member, decoder, clock)
         self._outbox = Outbox(self._config, session.topics)
         self._housekeeping = Housekeeping(self._config, session, model_log, joining, monitors, clock)
@@ -58,7 +58,7 @@ class Replica:
         self._last_assigned = clock.monotonic()
         self._longest_rebalance = self._config.kafka.poll_interval + REBALANCE_MARGIN_SECONDS
         self._seeks = 0
-        self._runs: dict[str, tuple[str, int]] = {}
+        self._calibrator = Calibrator()
         self._learning = False  # the last commit taught something, and hasn't been read back
 
     def step(self) -> None:
@@ -80,7 +80,7 @@ class Replica:
 
     def _poll(self) -> Polled:
         model = self._log.ledger.model
-        limit = min(self._pacer.events(model.events if self._learning else None), self._predictor.largest_batch(model))
+        limit = self._pacer.events(model.events if self._learning else None)
         seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
         return self._intake.next(seconds, limit, self._pacer.bytes, may_linger=not self._joining.is_busy)
 
@@ -91,20 +91,20 @@ class Replica:
             self._session.refresh_topics_if_stale()  # or these could be a recreated topic's, from the old cursor
         self._joining.advance(reached)
         batch = self._intake.decoded(polled)
-        result = self._engine.process(model, batch, self._runs, self._joining.join, self._pacer.bytes)
+        result = self._engine.process(model, batch, self._calibrator, self._joining.join, self._pacer.bytes)
         if not (ranges := self._ranges(polled.messages, reached)):
             if self._housekeeping.caught_up and self._joining.knows_the_time:
                 self._status.note_progress()
             return
         sends = self._outbox.sends(batch, result, self._clock.now())
         try:
-            self._commit(sends, Commit(ranges, result.deltas, model.generation), assignment)
+            self._commit(sends, Commit(ranges, result.update, model.generation), assignment)
         except Unavailable as error:
             self._pacer.note_abort()
             self._status.note_failed_commit(str(error))
             raise
-        self._reached, self._learning = reached, bool(result.deltas)
-        self._runs |= result.runs
+        self._reached = reached
+        self._learning = bool(result.update)
         now, cpu_seconds = self._clock.monotonic(), time.thread_time() - cpu_before
         self._pacer.note_commit(len(polled.messages), polled.size, self._joining.is_busy, cpu_seconds, now - began)
         self._status.note_progress()

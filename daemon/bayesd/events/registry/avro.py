@@ -8,7 +8,7 @@ from confluent_kafka.schema_registry import Schema
 from fastavro.read import LOGICAL_READERS
 
 from bayesd.events.decimals import CONNECT_DECIMAL
-from bayesd.model.values import scaled
+from bayesd.features.values import scaled
 
 
 def _decimal(data: bytes, schema: Any, _: Any) -> int | float:

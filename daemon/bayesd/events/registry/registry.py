@@ -15,7 +15,7 @@ from bayesd.events.fields import primary_key
 from bayesd.events.messages import Headers, Messages
 from bayesd.events.registry.avro import avro_reader
 from bayesd.events.registry.protobuf import protobuf_reader
-from bayesd.model.values import Misfits
+from bayesd.features.values import Misfits
 
 VALUE_HEADER, KEY_HEADER = "__value_schema_id", "__key_schema_id"
 LARGEST_ID = 2**31 - 1

@@ -8,7 +8,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from bayesd.model.arrays import Floats
+from bayesd.numeric.arrays import Floats
 
 PREFIX = "bayesd_"
 MOST_CLASSES = 100
@@ -27,7 +27,9 @@ class Collected(Collector):
 
 class BatchHistogram(Collector):
     def __init__(self, name: str, help_text: str, bounds: Sequence[float]) -> None:
-        self._name, self._help, self._bounds = PREFIX + name, help_text, np.array(bounds, np.float64)
+        self._name = PREFIX + name
+        self._help = help_text
+        self._bounds = np.array(bounds, np.float64)
         self._state = np.zeros(len(bounds) + 1), 0.0
 
     def observe(self, values: Floats, weight: float = 1.0) -> None:
@@ -36,7 +38,8 @@ class BatchHistogram(Collector):
         self._state = (counts + added * weight, total + float(values.sum()) * weight)  # a scrape sees both or neither
 
     def observe_one(self, value: float) -> None:
-        counts, total = self._state[0].copy(), self._state[1]
+        counts, total = self._state
+        counts = counts.copy()
         counts[self._bounds.searchsorted(value)] += 1
         self._state = (counts, total + value)
 
@@ -69,6 +72,16 @@ class Instruments:
     def histogram(self, name: str, help_text: str, bounds: Sequence[float]) -> BatchHistogram:
         self.registry.register(histogram := BatchHistogram(name, help_text, bounds))
         return histogram
+
+    @property
+    def classes(self) -> set[str]:
+        """Those that have series of their own."""
+        return set(self._classes)
+
+    def drop_class(self, name: str) -> None:
+        self._classes.remove(name)
+        for counter in self._by_class:
+            counter.remove(name)
 
     def add_by_class(self, counter: Counter, counts: Mapping[str, int]) -> None:
         """The first classes met get series of their own, in every counter at once."""

@@ -10,23 +10,25 @@ import numpy as np
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from bayesd.clock import Clock
+from bayesd.clock import Clock, Every
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
 from bayesd.engine.decision import ABSTENTIONS
 from bayesd.engine.drift import DriftMonitor
-from bayesd.engine.join.matcher import EVENT_OUTCOMES, LABEL_OUTCOMES
 from bayesd.events.messages import REASONS
+from bayesd.join.matcher import EVENT_OUTCOMES, LABEL_OUTCOMES
 from bayesd.modellog.ledger import Ledger
 from bayesd.service.monitoring.instruments import PREFIX, Collected, Instruments, add
 from bayesd.service.monitoring.quality_metrics import QualityMetrics
 from bayesd.service.monitoring.status import Status
+from bayesd.statistics.catalog import TableName
 
 OUTCOMES = ("learned", "predicted", "dead_letter", "tombstone")
 LATENCIES = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 REQUEST_LATENCIES = (0.00025, 0.0005, 0.001, 0.0025, *LATENCIES[:8])
 STATUSES = ("200", "400", "401", "413", "422", "503")
 LATENCY_SAMPLE = 32  # events of each batch
+FEW_TENANTS, COUNT_TABLES_SECONDS = 1000, 60  # with more tenants, their terms aren't counted at every scrape
 DELAYS = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 90 * 86400)
 
 
@@ -41,6 +43,9 @@ class Metrics:
         pending: Callable[[], int],
     ) -> None:
         self._ledger, self._features, self._clock = ledger, config.features, clock
+        self._generation = 0
+        self._table_sizes: dict[TableName, int] = {}
+        self._count_tables = Every(COUNT_TABLES_SECONDS, clock)
         self._make = make = Instruments()
         self.registry = make.registry
         ProcessCollector(registry=make.registry)
@@ -84,7 +89,12 @@ class Metrics:
         self._delay = make.histogram("label_delay_seconds", "From an event to its first late label.", DELAYS)
         make.gauge("pending_events", "Events held for a late label or a correction.", read=pending)
 
+        self.waiting_labels = make.gauge("waiting_labels", "Late labels whose event hasn't come.")
+
         self._requests = make.counter("api_requests_total", "HTTP requests by their status.", "code", STATUSES)
+        self.closed_connections = make.counter(
+            "api_connections_closed_total", "HTTP connections that were closed to make room for others."
+        )
         self._answered = make.counter("api_predictions_total", "Predictions given over HTTP.")
         self._request_seconds = make.histogram(
             "api_request_duration_seconds", "From a request's headers to its answer.", REQUEST_LATENCIES
@@ -98,6 +108,15 @@ class Metrics:
         for topic, lag in by_topic.items():
             self._lag.labels(topic).set(lag)
         self._log_lag.set(model_log)
+
+    def drop_forgotten_classes(self) -> None:
+        """After an erasure or an import, the series of the classes that no tenant has any more."""
+        model = self._ledger().model
+        if model.generation != self._generation:
+            self._generation = model.generation
+            gone = self._make.classes.difference(*(tenant.classes for tenant in model.tenants.values()))
+            for name in gone:
+                self._make.drop_class(name)
 
     def count(self, batch: Batch, result: Result, seconds: float) -> None:
         predicted = sum(len(predictions.labels) for predictions in result.predictions)
@@ -136,7 +155,7 @@ class Metrics:
             "model_events": ("Labeled events that the model has learned, from all replicas.", model.events),
             "model_classes": ("Classes in the model, over all tenants.", model.classes),
             "model_tenants": ("Tenants in the model.", len(model.tenants)),
-            "model_memory_bytes": ("Estimated size.", model.nbytes),
+            "model_memory_bytes": ("Estimated size.", model.size.total),
             "last_snapshot_timestamp_seconds": (
                 "When the newest snapshot was written.",
                 snapshots[-1].time if snapshots else 0,
@@ -148,14 +167,13 @@ class Metrics:
         evictions = CounterMetricFamily(
             f"{PREFIX}model_evictions", "Terms dropped at the memory cap.", labels=["feature"]
         )
-        with model.lock:
-            tables = list(
-                zip(model.counts.places, model.counts.overall[:, 0].tolist(), model.counts.evictions.tolist())
-            )
-        held, dropped = Counter[str](), Counter[str]()
-        for (name, _, _), distinct, evicted in tables:
-            held[name] += distinct
-            dropped[name] += evicted
+        if len(model.tenants) <= FEW_TENANTS or self._count_tables.is_due():
+            self._table_sizes = model.table_sizes()
+        held = Counter[str]()
+        dropped = Counter[str]()
+        for table_id, table in model.catalog.by_id.items():
+            held[table.name.feature] += self._table_sizes.get(table.name, 0)
+            dropped[table.name.feature] += model.evictions[table_id]
         for name in self._features:
             terms.add_metric([name], held[name])
             evictions.add_metric([name], dropped[name])

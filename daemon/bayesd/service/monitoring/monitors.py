@@ -1,3 +1,5 @@
+"""The one door to all that watches a replica: its metrics, its drift alarms and its warnings."""
+
 from collections.abc import Callable, Mapping
 
 from bayesd.clock import Clock
@@ -29,10 +31,16 @@ class Monitors:
         self._notices.absences.see(batch.events)
         self._notices.see_classes(result.new_classes, self._ledger().model)
 
+    def see_waiting_labels(self, count: int, is_caught_up: bool) -> None:
+        self.metrics.waiting_labels.set(count)
+        if is_caught_up:  # in a backlog, their events may only be unread
+            self._notices.see_waiting_labels(count)
+
     def see_held_back(self, offsets: Offsets) -> None:
         self.metrics.held_back.set(len(offsets))
         self._notices.see_held_back(offsets)
 
     def review(self, config: Config, lags: Mapping[str, int], log_lag: int, partitions: int) -> None:
         self.metrics.report_lag(lags, log_lag, partitions)
+        self.metrics.drop_forgotten_classes()
         self._notices.review(config, self._drift, self._ledger().model)

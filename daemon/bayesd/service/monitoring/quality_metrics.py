@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from bayesd.engine.drift import DriftMonitor
 from bayesd.engine.quality import CALIBRATION_BINS, Tested, calibration
-from bayesd.model.arrays import Floats
+from bayesd.numeric.arrays import Floats
 from bayesd.service.monitoring.instruments import PREFIX, Collected, Instruments
 
 RECENT = 1000

@@ -44,6 +44,7 @@ class Housekeeping:
         self.caught_up = not any(lags.values())
         self._monitors.review(self._config, lags, max(ends[self._log.partition] - self._log.position, 0), len(assigned))
         self._monitors.see_held_back(self._held_back([each for each in assigned if each.topic in plan.inputs], ends))
+        self._monitors.see_waiting_labels(self._joining.count_waiting_labels(), self.caught_up)
         self._joining.set_horizon(ledger, ends, now, self._cluster)
 
         obsolete = {each: ledger.cursor(each).closed for each in assigned if each.topic == plan.join}

@@ -1,0 +1,172 @@
+"""Learns one batch into a draft of the model: its own labeled events, and then what the join has matched."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from bayesd.calibration import Calibration, Calibrator
+from bayesd.engine.scored import ScoredBlocks
+from bayesd.engine.splitter import Part, blocks, split, steps
+from bayesd.events.events import Events
+from bayesd.features.examples import Example
+from bayesd.join.matcher import Matcher
+from bayesd.model.delta import Delta
+from bayesd.model.draft import Draft
+from bayesd.model.layout import Layout
+from bayesd.model.learning import LabeledEvents, take_back, teach
+from bayesd.model.model import Model
+from bayesd.model.scoring import score
+from bayesd.model.tenant import TenantView
+from bayesd.numeric.arrays import Ints
+from bayesd.numeric.coded import Coded
+from bayesd.statistics.protocol import Evidence
+
+
+class Trainer:
+    def __init__(self, layout: Layout, model: Model, calibrator: Calibrator) -> None:
+        self.layout = layout
+        self._model = model
+        self._draft = Draft(model)
+        self._calibrator = calibrator
+        calibrator.begin_batch(layout.weightings, model.generation)
+
+    def tenant(self, name: str) -> TenantView:
+        """With all that the batch has learned so far."""
+        return self._draft.tenant(name)
+
+    def release(self, name: str) -> None:
+        self._draft.release(name)
+
+    def deltas(self) -> list[Delta]:
+        return self._draft.deltas()
+
+    def scrub(self, examples: Sequence[Example]) -> None:
+        """Takes forgotten terms out of the events that came before they were forgotten."""
+        oldest = min((example.generation for example in examples), default=self._model.generation)
+        for erasure in self._model.erasures.since(oldest):
+            if erasure.term:
+                earlier = [each for each in examples if each.generation < erasure.generation]
+                events = [example.features for example in earlier if erasure.reaches(example.tenant)]
+                for scorer in self.layout.scorers:
+                    scorer.scrub(events, erasure.term)
+
+    def learn_in_steps(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> Iterator[Ints]:
+        """Scores and then learns a tenant's labeled events. After each step, it yields the step's unlabeled ones."""
+        is_labeled = part.events.labeled
+        labeled = events[is_labeled[events]]
+        if not len(labeled):
+            yield events
+            return
+        labels = part.events.labels[labeled]
+        is_in_run = self._calibrator.follow_labels(self.tenant(name), labels)
+        for step in steps(part.events, events, self.tenant(name), self.layout.settings.half_life):
+            if len(own := step[is_labeled[step]]):
+                self._test_then_train(part, name, own, tested)
+            if len(own := step[~is_labeled[step]]):
+                yield own
+        if is_in_run:
+            self._learn_from_run(part, name, labeled)
+
+    def test_then_learn(self, examples: Sequence[Example]) -> None:
+        """For late labels that are taken to be final. The calibration learns from them too."""
+        for part in self._split(examples):
+            for name, events in part.by_tenant:
+                list(self.learn_in_steps(part, name, events, ScoredBlocks(part)))
+                self.release(name)
+
+    def learn(self, examples: Sequence[Example]) -> None:
+        """For labels that say nothing yet of the calibration: corrections, and those that haven't settled."""
+        for part in self._split(examples):
+            for name, events in part.by_tenant:
+                self._draft.add(teach(self.layout, self._model.tenant(name), part.observed, _labeled(part, events)))
+
+    def take_back(self, examples: Sequence[Example]) -> None:
+        for name, own in _by_tenant(examples).items():
+            for delta in list(self._undoing(self.tenant(name), own)):
+                self._draft.add(delta)
+            self.release(name)
+
+    def revisit(self, examples: Sequence[Example]) -> None:
+        """Calibrates on events that were learned earlier, and whose labels are final now."""
+        for name, own in _by_tenant(examples).items():
+            tenant = self.tenant(name)
+            self._calibrate(name, self._calibrator.revisit(tenant, own, partial(self._held_out, tenant)))
+            self.release(name)
+
+    def note_corrections(self, name: str, weight: float, matcher: Matcher) -> None:
+        """Once many labels have been corrected, the calibration is fitted afresh on the events that the join holds."""
+        self._calibrate(name, self._calibrator.note_corrections(self.tenant(name), weight))
+        tenant = self.tenant(name)
+        if self._calibrator.needs_repair(tenant):
+            recent = matcher.recent_labels(name, tenant.class_indexes)
+            chosen = self._calibrator.choose_for_repair(tenant, Coded.of(recent.labels))
+            examples = matcher.examples_of(recent, chosen)
+            self.scrub(examples)
+            held_out = partial(self._held_out, tenant)
+            self._calibrate(name, self._calibrator.repair(tenant, examples, recent.stands_for, held_out))
+        self.release(name)
+
+    def _test_then_train(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> None:
+        tenant = self.tenant(name)
+        labeled = _labeled(part, events)
+        sampler = self._calibrator.new_sampler(tenant, labeled.labels, labeled.weights)
+        for block in blocks(events, self.layout, tenant):
+            scores = score(self.layout, tenant, part.observed, block)
+            tested.add(tenant, scores)
+            sampler.add(scores.evidence, tenant.indexes_of(part.events.labels[block]))
+        delta = teach(self.layout, tenant, part.observed, labeled)
+        delta.calibration = self._calibrator.step(tenant, sampler)
+        self._draft.add(delta)
+
+    def _learn_from_run(self, part: Part, name: str, labeled: Ints) -> None:
+        tenant = self.tenant(name)
+        numbers = np.arange(tenant.events - len(labeled), tenant.events) + 1
+
+        def examples_at(places: Ints) -> list[Example]:
+            return part.events.reordered(labeled[places]).as_examples(numbers[places])
+
+        held_out = partial(self._held_out, tenant)
+        self._calibrate(
+            name, self._calibrator.learn_from_run(tenant, part.events.labels[labeled], examples_at, held_out)
+        )
+
+    def _held_out(self, tenant: TenantView, examples: list[Example]) -> Iterator[tuple[Evidence, Ints]]:
+        """Scores learned examples as if the tenant hadn't learned them. Each block comes with its true classes."""
+        without = tenant.overlay()
+        for delta in self._undoing(tenant, examples):
+            without.merge(delta)
+        for part in self._split(examples):
+            for block in blocks(np.arange(len(part.events)), self.layout, without):
+                evidence = score(self.layout, without, part.observed, block).evidence
+                yield evidence, without.indexes_of(part.events.labels[block])
+
+    def _undoing(self, tenant: TenantView, examples: Sequence[Example]) -> Iterator[Delta]:
+        """The deltas that take back a tenant's examples."""
+        together = [example for example in examples if example.learned_at > tenant.pairs_since]
+        apart = [example for example in examples if example.learned_at <= tenant.pairs_since]
+        for some in filter(None, (together, apart)):
+            scorers = self.layout.scorers if some is together else self.layout.scorers_apart
+            learned_at = np.array([example.learned_at for example in some])
+            for part in split(Events.of_examples(some, self.layout.features), self.layout, self._model, scorers):
+                labeled = _labeled(part, np.arange(len(part.events)))
+                yield take_back(self.layout, tenant, part.observed, labeled, learned_at[part.events.rows])
+
+    def _split(self, examples: Sequence[Example]) -> Iterator[Part]:
+        if examples:
+            yield from split(Events.of_examples(examples, self.layout.features), self.layout, self._model)
+
+    def _calibrate(self, name: str, change: Calibration | None) -> None:
+        if change:
+            self._draft.add(Delta.of_calibration(name, change, self.layout.settings.half_life))
+
+
+def _labeled(part: Part, events: Ints) -> LabeledEvents:
+    return LabeledEvents(events, part.events.labels[events], part.events.weights[events], part.events.times[events])
+
+
+def _by_tenant(examples: Sequence[Example]) -> dict[str, list[Example]]:
+    by_tenant: dict[str, list[Example]] = {}
+    for example in examples:
+        by_tenant.setdefault(example.tenant, []).append(example)
+    return by_tenant

@@ -1,0 +1,1 @@
+"""How the model is stored, and how what earlier releases stored is read."""

@@ -1,1 +1,0 @@
-"""Each reads some features' values into one form, which it both scores and summarises for learning."""

@@ -1,0 +1,1 @@
+"""Arrays, columns of repeated values, and the compiler of the hot loops."""

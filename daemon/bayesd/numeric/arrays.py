@@ -1,0 +1,68 @@
+"""Array types and helpers. The number in a type is its number of dimensions, which `compiled.kernel` reads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = Annotated[NDArray[np.float64], 1]
+Floats2 = Annotated[NDArray[np.float64], 2]
+Floats3 = Annotated[NDArray[np.float64], 3]
+Floats4 = Annotated[NDArray[np.float64], 4]
+Ints = Annotated[NDArray[np.int64], 1]
+Ints2 = Annotated[NDArray[np.int64], 2]
+Int32s = Annotated[NDArray[np.int32], 1]
+Int16s = Annotated[NDArray[np.int16], 1]
+UInt32s = Annotated[NDArray[np.uint32], 1]
+Bytes = Annotated[NDArray[np.uint8], 1]
+Flags = Annotated[NDArray[np.bool_], 1]
+Objects = NDArray[np.object_]
+Array = NDArray[Any]
+
+TINY = 1e-300  # stands in for zero under a logarithm or a division, so that scores stay finite
+ROUNDING = 1e-10  # what is left of a sum after its own terms are subtracted, relative to the sum
+FADED_AWAY = 2.0**-40  # a weight that counts as none
+
+
+def objects(values: Any) -> Objects:
+    """A one-dimensional array of Python objects, even when they are lists."""
+    return np.fromiter(values, object, len(values))
+
+
+def side_by_side(columns: Mapping[str, Floats], names: Sequence[str], events: int) -> Floats2:
+    """The named columns as one matrix, [event, name]."""
+    by_name = np.array([columns[name] for name in names], np.float64)
+    return by_name.reshape(len(names), events).T.copy()
+
+
+def sum_by(groups: Array, values: Array, group_count: int) -> Floats:
+    """The sum of the values in each group."""
+    return np.bincount(groups, values, group_count).astype(np.float64, copy=False)
+
+
+def rank_in_group(groups: Ints) -> Ints:
+    """How many entries of its own group come before each."""
+    order = groups.argsort(kind="stable")
+    in_order = groups[order]
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - in_order.searchsorted(in_order)
+    return ranks
+
+
+def padded(array: Array, *sizes: int) -> Array:
+    """The array with zeros added, so that its first axes have these sizes."""
+    if array.shape[: len(sizes)] == sizes:
+        return array
+    larger = np.zeros((*sizes, *array.shape[len(sizes) :]), array.dtype)
+    if array.dtype.names:  # numpy would copy records a field at a time
+        larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+    else:
+        larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+def take_away(held: Floats, amount: Floats) -> Floats:
+    """Subtraction that stops at zero, and lands on it exactly."""
+    left = held - amount
+    return np.where(left > ROUNDING * held, left, 0.0)

@@ -1,0 +1,1 @@
+"""How numbers vary together in each class, and the multivariate curves that this gives them."""
