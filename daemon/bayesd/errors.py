@@ -1,5 +1,12 @@
+"""The kinds of failure, by what should happen next."""
+
+
 class UserError(Exception):
     """Something that the user has to put right. The message says what; no traceback is shown."""
+
+
+class LoginRefused(UserError):
+    """At the start it is a mistake in the config. A replica that has logged in before tries again."""
 
 
 class Misfit(Exception):

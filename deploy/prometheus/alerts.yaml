@@ -89,6 +89,18 @@ groups:
           description: "{{ $labels.job }} gets labels whose events it doesn't hold."
           runbook_url: docs/operations.md#bayesdunmatchedlabels
 
+      - alert: BayesdLabelsWaiting
+        expr: >-
+          sum by (job) (min_over_time(bayesd_waiting_labels[5m]))
+          - sum by (job) (max_over_time(bayesd_waiting_labels[5m] offset 1h) or 0 * bayesd_waiting_labels)
+          > 10 + 0.05 * sum by (job) (increase(bayesd_late_labels_total[1h]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Late labels are waiting for events that haven't come
+          description: "{{ $labels.job }} gets labels whose ids match no event."
+          runbook_url: docs/operations.md#bayesdlabelswaiting
+
       - alert: BayesdMemoryCap
         expr: >-
           max by (job, feature) (increase(bayesd_model_evictions_total[1h])) > 0

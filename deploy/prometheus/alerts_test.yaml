@@ -193,3 +193,19 @@ tests:
               summary: A producer's open transaction holds back an input
               description: "bayesd can't read the newest events of an input until their producer commits."
               runbook_url: docs/operations.md#bayesdheldback
+
+  - interval: 1m
+    input_series:
+      - {series: 'bayesd_waiting_labels{job="bayesd",instance="a"}', values: 0x9 80x2 0x16 61x120}
+      - {series: 'bayesd_late_labels_total{job="bayesd",instance="a",result="matched"}', values: 0+1x150}
+    alert_rule_test:
+      - {alertname: BayesdLabelsWaiting, eval_time: 19m, exp_alerts: []}
+      - alertname: BayesdLabelsWaiting
+        eval_time: 41m
+        exp_alerts:
+          - exp_labels: {job: bayesd, severity: warning}
+            exp_annotations:
+              summary: Late labels are waiting for events that haven't come
+              description: "bayesd gets labels whose ids match no event."
+              runbook_url: docs/operations.md#bayesdlabelswaiting
+      - {alertname: BayesdLabelsWaiting, eval_time: 140m, exp_alerts: []}

@@ -1,9 +1,14 @@
 """Predictions over HTTP."""
 
+import json
+import signal
+from contextlib import ExitStack
+
 import jsonschema
 import pytest
 
-from bayesd.service import api
+from bayesd.engine.requests import Answerer
+from bayesd.service import api, connections
 from tests.support import eventually
 from tests.support.caller import Caller
 from tests.support.generated import events
@@ -58,17 +63,70 @@ def test_bad_requests_get_their_cause(caller):
     assert "Traceback" not in caller.daemon.log
 
 
-def test_slow_clients_and_too_many_are_cut_off(in_memory, monkeypatch):
-    for name, value in {"IDLE_SECONDS": 1, "BODY_SECONDS": 1, "MAX_CONNECTIONS": 2}.items():
-        monkeypatch.setattr(api, name, value)
+def test_slow_clients_are_cut_off(in_memory, monkeypatch):
+    monkeypatch.setattr(api, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(api, "BODY_SECONDS", 1)
     caller = Caller(in_memory())
     caller.daemon.ready()
-    with caller.socket() as slow_head, caller.socket() as slow_body, caller.socket() as surplus:
+    with caller.socket() as slow_head, caller.socket() as slow_body:
         slow_head.sendall(b"POST /v1/pre")
         slow_body.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
-        surplus.settimeout(0.8)
-        assert [each.recv(9) for each in (surplus, slow_head, slow_body)] == [b""] * 3
+        assert [each.recv(9) for each in (slow_head, slow_body)] == [b""] * 2
     assert caller.post({})[0] == 200
+
+
+def test_idle_connections_give_way_and_are_counted(in_memory, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 4)
+    caller = Caller(in_memory())
+    caller.daemon.ready()
+    assert caller.post({})[0] == 200
+    in_use = caller.connection.sock
+    with ExitStack() as stack:
+        idle = [stack.enter_context(caller.socket()) for _ in range(10)]
+        assert [each.recv(9) for each in idle[:7]] == [b""] * 7
+        assert caller.post({})[0] == 200
+        assert caller.connection.sock is in_use
+        newcomer = stack.enter_context(caller.socket())
+        newcomer.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")
+        assert b" 200 " in newcomer.recv(99)
+        assert caller.daemon.metric("api_connections_closed_total") == 8
+
+
+def test_a_large_array_lets_other_requests_in_and_keeps_its_order(caller, monkeypatch):
+    sizes, answer = [], Answerer.answer
+
+    def noting(self, model, messages, now):
+        if not sizes:
+            other.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")
+        sizes.append(len(messages))
+        return answer(self, model, messages, now)
+
+    asked = events(10_000, seed=1)
+    asked[5000] = {"amount": "many"}
+    with caller.socket() as other:
+        monkeypatch.setattr(Answerer, "answer", noting)
+        _, answers = caller.post(asked)
+        assert b" 200 " in other.recv(99)
+    assert 1 in sizes[:-1]
+    assert [each.get("id") for each in answers] == [each.get("id") for each in asked]
+    assert answers[9000] == caller.post(asked[9000])[1]
+
+
+@pytest.mark.real_kafka
+def test_a_request_in_flight_is_answered_after_sigterm(service):
+    caller = Caller(service())
+    caller.daemon.ready()
+    body = json.dumps(events(1000)).encode()
+    head = f"POST /v1/predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+    with caller.socket() as connection:
+        connection.sendall(head.encode())
+        assert b" 100 " in connection.recv(99)
+        caller.daemon.process.send_signal(signal.SIGTERM)
+        eventually(lambda: not caller.is_listening())
+        connection.sendall(body)
+        answer = connection.makefile("rb").read()
+    assert len(json.loads(answer.partition(b"\r\n\r\n")[2])) == 1000
+    assert caller.daemon.process.wait(30) == 0
 
 
 def test_off_loopback_it_needs_a_token(in_memory, folder):

@@ -85,8 +85,25 @@ def test_a_produce_quota_slows_it_and_no_more(require, service_at, client):
         service.send(sent := [{"id": str(i), "x": "x" * 2000} for i in range(18_000)])
         daemon, began = service.start(), time.monotonic()
         under_cap(daemon, lambda: daemon.metric("events_total") == len(sent))
-        assert time.monotonic() - began > 15 and daemon.metric("recoveries_total") <= 1, daemon.log
+        assert time.monotonic() - began > 15  # the quota held. No machine is too fast or too slow for this.
         service.assert_exactly_once(sent)
+
+
+def test_commits_are_paced_to_fit_a_produce_quota(broker, in_memory):
+    def throttle(written):
+        seconds = written / (1 << 20)
+        service.pass_time(min(seconds, 10))
+        if seconds > 10:
+            raise Unavailable("the transaction timed out")
+
+    service = in_memory(kafka={"session_timeout": "10s"}, output={"include": ["x"]})
+    broker.on_commit = throttle
+    service.create("events")
+    service.send(sent := [{"id": str(i), "x": "x" * 2000} for i in range(18_000)])
+    daemon = service.start()
+    daemon.wait(lambda: daemon.metric("events_total") == len(sent))
+    assert daemon.metric("recoveries_total") <= 1, daemon.log
+    service.assert_exactly_once(sent)
 
 
 def test_commits_shrink_until_they_fit_and_aborted_ones_leave_no_trace(broker, in_memory):
@@ -147,20 +164,47 @@ def test_labels_that_were_put_off_survive_a_restart(broker, in_memory):
     assert service.model().class_weights() == {"b": 3000}
 
 
+def written_at_a_trickle(count):
+    now = time.time()
+    pending = [records.pack(records.Pending(now, 1, now, {"text": "a"}, {}))]
+    return (
+        records.encode_record(records.EventBundle(now, 0, 0, [str(i)], [None], pending, [now], [0]))
+        for i in range(count)
+    )
+
+
+def test_a_prediction_is_committed_before_the_join_is_rebuilt(broker, in_memory):
+    service = in_memory(features=TEXT, labels={"window": "1h"})
+    service.create("events", 1)
+    daemon, count = service.start().ready(), 60_000
+    service.send(written_at_a_trickle(count), "join")
+    daemon.wait(lambda: daemon.metric("pending_events") == count)
+    daemon.stop()
+    service.send([{"id": "asked", "text": "a"}])
+    held_until_predicted = []
+
+    def note(_written):
+        """The replica waits for this, so nothing changes between the two readings."""
+        if not service.daemons[-1].metric("events_total", outcome="predicted"):
+            held_until_predicted.append(service.daemons[-1].metric("pending_events"))
+
+    broker.on_commit = note
+    daemon = service.start()
+    daemon.wait(lambda: daemon.metric("events_total", outcome="predicted"))
+    assert held_until_predicted[-1] < count
+
+
 @pytest.mark.real_kafka
-def test_predictions_go_on_while_a_join_written_at_a_trickle_is_rebuilt(service):
+def test_a_join_written_at_a_trickle_is_rebuilt(service):
     service = service(features=TEXT, kafka={"client": "librdkafka"}, labels={"window": "1h"})
     service.create("events", 1)
-    daemon, now, count = service.start().ready(), time.time(), 300_000
-    pending = [records.pack(records.Pending(now, 1, now, {"text": "a"}, {}))]
-    bundles = (records.EventBundle(now, 0, 0, [str(i)], [None], pending, [now], [0]) for i in range(count))
-    service.send(map(records.encode_record, bundles), "join")
+    daemon, count = service.start().ready(), 300_000
+    service.send(written_at_a_trickle(count), "join")
     under_cap(daemon, lambda: daemon.metric("pending_events") == count)
     daemon.stop()
     service.send([{"id": "asked", "text": "a"}])
     daemon = service.start()
     under_cap(daemon, lambda: daemon.metric("events_total", outcome="predicted"))
-    assert daemon.metric("pending_events") < count
     service.send([{"id": name, "label": "a"} for name in ("0", str(count - 1), "asked")], "labels")
     under_cap(daemon, lambda: daemon.metric("late_labels_total", result="matched") == 3)
 

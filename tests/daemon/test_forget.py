@@ -226,6 +226,93 @@ def test_a_forgotten_class_stays_away_when_its_event_is_sent_again():
     assert learner.model.class_weights() == {"a": 21, "b": 20}
 
 
+def test_waiting_events_teach_no_spelling_of_a_forgotten_address():
+    learner = Learner(features={"text": {"kind": "text"}, "sender": {"kind": "category"}}, labels={"window": "1h"})
+    senders = ["Name <a@example.com>", "A@example.com", "mailto:a@example.com", "b@example.com"]
+    learner.feed([*USUAL, *({"id": each, "text": "hello", "sender": each} for each in senders)])
+    erase(learner, term="a@example.com")
+    learner.feed([{"id": each, "label": "a"} for each in senders])
+    assert set(names_in(learner.model, "sender", "values")) == {"b@example.com"}
+
+
+@pytest.mark.parametrize("subject", [{"tenant": "acme"}, {"label": "typo"}])
+def test_a_waiting_label_revives_nothing(subject):
+    learner = Learner(**TEXT, **BY_TENANT)
+    learner.feed(mixed({"acme": [*USUAL, {"text": "hi", "label": "typo"}, {"id": "early", "label": "typo"}]}))
+    erase(learner, **subject)
+    learner.feed(mixed({"acme": [{"id": "early", "text": "hello"}]}))
+    assert "typo" not in learner.model.tenant("acme").class_weights
+
+
+@pytest.mark.parametrize(
+    ("text", "term", "trace"),
+    [("see https://zorblax.example.org/x", "zorblax", "zorblax"), ("Herr Mu\u0308ller", "M\u00fcller", "ller")],
+)
+def test_a_term_goes_in_every_form_that_was_made_of_it(text, term, trace):
+    learner = Learner(features={"text": {"kind": "text"}, "name": {"kind": "category"}})
+    learner.feed([*USUAL, {"text": text, "name": text, "label": "a"}])
+    erase(learner, term=term)
+    names = [*names_in(learner.model, "text", "words"), *names_in(learner.model, "name", "values")]
+    assert "hello" in names
+    assert not [name for name in names if trace in name]
+
+
+def test_forgetting_an_address_keeps_the_words_that_other_events_taught():
+    learner = Learner(**TEXT)
+    others = [{"text": "my bill from shop dot com", "label": "a"}] * 5
+    learner.feed([*USUAL, *others, {"text": "write to bill.parker@gmail.com", "label": "b"}])
+    erase(learner, term="bill.parker@gmail.com")
+    words = names_in(learner.model, "text", "words")
+    assert {"bill", "com"} <= set(words)
+    assert not [word for word in words if "parker" in word]
+
+
+def test_correcting_an_event_that_held_a_forgotten_word_spares_the_phrase_of_its_neighbours():
+    learner = Learner(**TEXT)
+    learner.feed([*USUAL, {"id": "x", "text": "hello zqxjv there", "label": "a"}])
+    erase(learner, term="zqxjv")
+
+    def pairs():
+        return {key: n for key, n in statistics(learner.model, False).items() if key[1][0] == "word pairs"}
+
+    before = pairs()
+    learner.feed([{"id": "x", "label": "b"}])
+    assert pairs() == before != {}
+
+
+def test_an_erasure_outlasts_a_rollback_and_an_import(service, tmp_path):
+    service = service(**BY_TENANT)
+    daemon = service.start().ready()
+    service.send(mixed({"acme": events(30), "kept": [each | {"text": "w1 zqxjv"} for each in events(30, 1)]}))
+    daemon.has_learned(60)
+    version = int(daemon.metric("model_version"))
+    (tmp_path / "backup").write_bytes(service.command("model", "export").stdout)
+    forget(service, "--tenant", "acme", "--yes")
+    forget(service, "--term", "zqxjv", "--yes")
+    service.command("model", "export", tmp_path / "earlier", "--version", version)
+    for name in ("earlier", "backup"):
+        assert "forgotten" in service.command("model", "import", tmp_path / name, "--yes").stderr
+        assert list(service.model().tenants) == ["kept"]
+        assert set(names_in(service.model(), "text", "words", "kept")) == {"w1"}
+    service.command("model", "import", tmp_path / "backup", "--yes", "--restore-forgotten")
+    assert set(service.model().tenants) == {"acme", "kept"}
+
+
+def test_a_tenant_with_only_waiting_events_is_forgotten_and_a_forgotten_class_leaves_the_metrics(in_memory):
+    service = in_memory(labels={"window": "1h"}, **BY_TENANT)
+    daemon = service.start().ready()
+    service.send(mixed({"kept": events(30), "acme": events(5, labeled=0)}))
+    daemon.wait(lambda: daemon.metric("pending_events") == 35)
+    assert "nothing was removed" not in forget(service, "--tenant", "acme", "--yes")
+
+    service = in_memory(name="plain")
+    daemon = service.start().ready()
+    service.send([*events(30), events(1, 1)[0] | {"label": "typo"}])
+    daemon.wait(lambda: "typo" in daemon.get("/metrics")[1])
+    forget(service, "--class", "typo", "--yes")
+    daemon.wait(lambda: "typo" not in daemon.get("/metrics")[1])
+
+
 def test_an_erasure_is_kept_through_a_snapshot_even_once_its_windows_have_closed():
     ledger = Ledger()
     ledger.apply(0, Seek("join", "id", [0], first=True))

@@ -185,3 +185,14 @@ def test_a_label_may_name_its_event_under_another_key(service):
     service.send([{"id": "t1", "text": "a"}])
     service.send([{"id": "its own", "data": {"ticket": "t1"}, "label": "x"}], "labels")
     daemon.wait(lambda: daemon.metric("late_labels_total", result="matched") == 1)
+
+
+def test_labels_whose_ids_match_no_event_show_at_once(service):
+    service = service(labels={"window": "30d"})
+    daemon = service.start().ready()
+    service.send([{"id": f"pay-{i}", "text": "w1"} for i in range(61)])
+    service.send([{"id": f"PAY-{i}", "label": "fraud"} for i in range(61)], "labels")
+    daemon.wait(lambda: daemon.metric("waiting_labels") == 61)
+    service.send([{"id": f"PAY-{i}", "text": "w1"} for i in range(61)])
+    daemon.has_learned(61)
+    daemon.wait(lambda: daemon.metric("waiting_labels") == 0)

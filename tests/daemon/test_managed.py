@@ -71,15 +71,38 @@ def test_tokens_are_refreshed_under_traffic_and_at_rest(managed, service_at, cli
     assert not any(secret in daemon.log for secret in [SECRET, *managed.tokens.issued])
 
 
-def test_it_waits_out_a_token_server_that_is_down(managed, service_at, client):
+def test_a_refused_reauthentication_is_a_reconnection(managed, service_at, client, monkeypatch):
+    """A broker refuses a new token for another subject, as MSK's are when the signer's session name changes."""
+    monkeypatch.setattr(managed.tokens, "subject", lambda: f"session {len(managed.tokens.issued)}")
+    service = service_at(managed.address, kafka=with_tokens(managed, client))
+    daemon, sent = service.start().ready(), []
+    for seed in range(3 * LIFETIME):
+        service.send(some := events(10, seed, labeled=0.5))
+        sent += some
+        time.sleep(1)
+    service.assert_exactly_once(sent)
+    daemon.stop()
+
+
+def test_the_secret_for_a_token_server_on_this_machine_never_goes_to_a_proxy(managed, service_at, monkeypatch):
+    with TokenServer(LIFETIME) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        service_at(managed.address, kafka=with_tokens(managed)).command("check", "--connect")
+        proxy.shutdown()
+    assert not proxy.issued
+
+
+@pytest.mark.parametrize("status", [503, 404])
+def test_it_waits_out_a_token_server_that_is_down(managed, service_at, client, status):
     service = service_at(managed.address, kafka=with_tokens(managed, client))
     daemon = service.start().ready()
-    managed.tokens.down = True
+    managed.tokens.failure = status
     try:
         service.send(sent := events(20, labeled=0.5))
         daemon.says("the token server at")
     finally:
-        managed.tokens.down = False
+        managed.tokens.failure = None
     service.send(later := events(20, seed=1, labeled=0.5))
     service.assert_exactly_once(sent + later)
 

@@ -125,6 +125,37 @@ def test_a_warm_start_from_a_backtest(service, tmp_path):
     assert service.predictions(1)[0]["label"] and service.statistics() == expected_statistics(events(500))
 
 
+def test_labels_that_are_sent_again_after_a_rollback_are_learned_once(service, tmp_path):
+    service = service(labels={"window": "1h"})
+    daemon, kept, undone = service.start().ready(), events(30), events(20, seed=1)
+    service.send(kept + [each | {"label": None} for each in undone])
+    daemon.wait(lambda: daemon.metric("pending_events") == 50)
+    daemon.has_learned(30)
+    version = int(daemon.metric("model_version"))
+    service.send([{"id": each["id"], "label": each["label"]} for each in undone], "labels")
+    daemon.has_learned(50)
+    service.command("model", "export", tmp_path / "good", "--version", version)
+    service.command("model", "import", tmp_path / "good", "--yes")
+    daemon.wait(lambda: daemon.metric("model_events") == 30)
+    service.send([{"id": each["id"], "label": each["label"]} for each in kept + undone], "labels")
+    daemon.wait(lambda: daemon.metric("late_labels_total") == 70)
+    assert service.statistics() == expected_statistics(kept + undone)
+
+
+def test_a_new_service_that_imports_an_export_does_not_learn_its_events_again(service, tmp_path):
+    first = service()
+    daemon = first.start().ready()
+    first.send(sent := events(100))
+    daemon.has_learned(100)
+    daemon.stop()
+    (tmp_path / "export").write_bytes(first.command("model", "export").stdout)
+    first.send(later := events(10, seed=1))
+    second = service(topics={"events": first.topic("events")})
+    second.command("model", "import", tmp_path / "export", "--yes")
+    second.start().ready().has_learned(110)
+    assert second.statistics() == expected_statistics(sent + later)
+
+
 def test_a_rolling_config_change_keeps_the_model(service):
     service = service(model={"method": "textbook"})
     old = service.start().ready()

@@ -234,6 +234,35 @@ def test_protobuf_with_references_and_message_indexes(service, registry, in_head
     )
 
 
+LABELS = """
+    name: "labels.proto" syntax: "proto3"
+    enum_type {name: "Verdict" value [{name: "UNKNOWN" number: 0}, {name: "FRAUD" number: 1}]}
+    enum_type {name: "Kind" value [{name: "UNSPECIFIED" number: 0}]}
+    enum_type {name: "Outcome" value [{name: "OK" number: 0}]}
+    message_type {name: "Text" field [{name: "amount" number: 1 type: TYPE_DOUBLE},
+        {name: "label" number: 2 type: TYPE_STRING}]}
+    message_type {name: "Unknown" field {name: "label" number: 2 type_name: ".Verdict"}}
+    message_type {name: "Ok" field {name: "label" number: 2 type_name: ".Outcome"}}
+    message_type {name: "Flag" field {name: "label" number: 2 type: TYPE_BOOL}}
+    message_type {name: "Number" field {name: "label" number: 2 type: TYPE_INT32}}
+"""
+
+
+def test_a_protobuf_label_must_be_able_to_be_missing(in_memory, registry):
+    service, pool = learn_and_include(in_memory, registry, "amount"), descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(text_format.Parse(LABELS, FileDescriptorProto()).SerializeToString())
+    for name in ("Text", "Unknown", "Ok", "Flag", "Number"):
+        kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+        message = kind(amount=1, label="UNSPECIFIED") if name == "Text" else kind()
+        serialize = ProtobufSerializer(kind, SchemaRegistryClient({"url": registry.url}))
+        service.send([serialize(message, SerializationContext(service.topic("events"), MessageField.VALUE))])
+    for refused in service.await_messages("dead-letters", 3):
+        assert "Declare it as optional" in error_headers(refused)["exception.message"]
+    assert len(service.predictions(1)) == 1
+    service.daemons[0].has_learned(1)
+    assert service.model().class_weights() == {"UNSPECIFIED": 1}
+
+
 @pytest.mark.real_kafka
 def test_check_tries_the_registry_before_there_is_any_event(service, registry):
     service = service(schema_registry={"url": registry.url})

@@ -1,4 +1,4 @@
-"""The last release, run from this repository's history, hands its topics over to this code."""
+"""Earlier releases, run from this repository's history, hand their topics over to this code."""
 
 import io
 import os
@@ -10,15 +10,16 @@ import pytest
 from tests.support import ROOT
 from tests.support.generated import events, expected_statistics
 
-RELEASE = "15af7fc"
+RELEASES = {"0.1.0": "15af7fc", "0.3.0": "d3be0fb"}
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
     """The environment in which `python -m bayesd` runs it."""
-    archive = subprocess.run(["git", "archive", RELEASE, "daemon"], cwd=ROOT, capture_output=True)
+    commit = RELEASES[request.param]
+    archive = subprocess.run(["git", "archive", commit, "daemon"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs a clone that has the commit {RELEASE}")
+        pytest.skip(f"needs a clone that has the commit {commit}")
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
@@ -47,7 +48,7 @@ def test_pending_labels_survive_an_upgrade(service, release, rolling):
         old.stop()
     new = service.start().ready()
     if rolling:
-        assert "has format 3" in old.failure()
+        assert "has format 4" in old.failure()
 
     service.send(again := [each | {"id": f"again {each['id']}"} for each in asked])
     after = {each["id"]: each["probabilities"] for each in service.predictions(400)}

@@ -69,6 +69,19 @@ def test_figures_by_a_field_with_late_labels(folder, holdout):
     assert groups["sound"]["accuracy"] > groups["noisy"]["accuracy"] + 0.25
 
 
+def test_with_a_delay_the_suggested_thresholds_promise_only_what_late_labels_allow(folder):
+    """Fraud moves to a new shop every two days, so labels that take five tell nothing."""
+    history = fraud.payments(20, 200, 0.05, seed=1)
+    for number, each in enumerate(history):
+        each["shop"] = f"s{number // 400}-{each['label'] == 'fraud'}"
+    sections = {"features": {"shop": {"kind": "category"}}, "fields": {"time": "time"}}
+    prompt, late = (folder.evaluate(history, *options, **sections) for options in ([], ["--delay", "5d"]))
+    assert late["average_precision"] == late["delayed"]["average_precision"] < 0.2
+    assert max(each["recall"] for each in prompt["review"]) > 0.5
+    assert all(each["precision"] < 0.2 for each in late["operating_points"])
+    assert all(each["recall"] < 0.3 for each in late["review"])
+
+
 def test_a_delay_with_a_default_label_sends_only_the_others(folder):
     sections = {"features": fraud.FEATURES, "fields": {"time": "time"}, "labels": {"window": "30d", "default": "ok"}}
     delayed = folder.evaluate(fraud.payments(20, 200, 0.25, seed=1), "--delay", "3d", **sections)["delayed"]

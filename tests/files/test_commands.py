@@ -171,7 +171,9 @@ def test_a_label_delay_has_its_cost(folder, delay):
     swapped = {"ok": "fraud", "fraud": "ok"}
     sent[700:] = [each | {"label": swapped.get(each["label"], each["label"])} for each in sent[700:]]
     sections = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": 30}}
-    delayed = folder.evaluate(sent, "--delay", delay, **sections)["delayed"]
+    figures = folder.evaluate(sent, "--delay", delay, **sections)
+    delayed = figures["delayed"]
+    assert (figures["events"], figures["accuracy"]) == (delayed["events"], delayed["accuracy"])
     assert delayed["events"] == pytest.approx(700, abs=10)  # the wait for the first label is left out
     assert 0.4 < delayed["accuracy"] < delayed["undelayed"]["accuracy"] - 0.15
     assert folder.evaluate(sent, "--delay", delay, labels={"window": "1d"}, **sections)["delayed"] == delayed
@@ -179,7 +181,7 @@ def test_a_label_delay_has_its_cost(folder, delay):
 
 def test_a_delay_that_cannot_be_tested_says_so(folder):
     command = "evaluate", "-c", folder.config(features=FLAT, labels={"window": "1d"}), "--delay", 50
-    assert "--delay is longer than the file" in bayesd(*command, folder.events(events(20))).stderr
+    assert "--delay is longer than the file" in bayesd(*command, folder.events(events(20)), fails=True).stderr
     assert "has late labels already" in bayesd(*command, folder.events([{"id": 1, "label": "a"}]), fails=True).stderr
 
 

@@ -76,8 +76,9 @@ def test_a_new_merchant_that_is_all_fraud_is_flagged_within_twice_the_delay(dela
     predictions = learner.feed([line for _, line in with_late_labels(labeled, DELAYS[delay])], 50)
     late = START + (35 + 2 * (3 if delay == "fixed" else 4)) * DAY
     said = [p["label"] for p, each in zip(predictions, labeled) if each["merchant"] == "new" and each["time"] > late]
-    # With spread delays, those of its frauds that are still unreported count as the default.
-    assert said.count("fraud") > (0.9 if delay == "fixed" else 0.7) * len(said) > 0
+    # With spread delays, a fraud that is reported later than its lane waits counts as the default until then. A
+    # merchant this new has many of those, and no model can tell them from good payments before their reports come.
+    assert said.count("fraud") > (0.9 if delay == "fixed" else 0.8) * len(said) > 0
 
 
 def test_where_only_the_frauds_come_labeled_the_default_keeps_pace():
@@ -86,6 +87,14 @@ def test_where_only_the_frauds_come_labeled_the_default_keeps_pace():
     predictions = learner.feed([each if each["label"] == "fraud" else each | {"label": None} for each in labeled], 20)
     assert 0.1 < np.mean([each["probabilities"]["fraud"] for each in predictions[500:]]) < 0.25  # these are all ok
     assert learner.model.class_weights()["ok"] > 0.95 * len(predictions)
+
+
+def test_a_late_labels_weight_counts_and_zero_says_that_the_outcome_is_unknown():
+    learner = Learner(features=FEATURES, fields={"weight": "weight"}, labels=DEFAULTED)
+    learner.feed([{"id": name, "amount": 5} for name in ("heavy", "unknown", "usual")])
+    learner.feed([{"id": "heavy", "label": "fraud", "weight": 3}, {"id": "unknown", "label": "ok", "weight": 0}])
+    learner.finish()
+    assert learner.model.class_weights() == {"fraud": 3, "ok": 1}
 
 
 def test_the_counts_are_exact_in_the_end():

@@ -8,8 +8,7 @@ import pytest
 from sklearn import datasets
 
 from bayesd.engine import splitter
-from bayesd.statistics.counts import store, terms
-from bayesd.statistics.counts.ratios import new_memo
+from bayesd.statistics.counts import store, term_evidence
 from tests.support.generated import FEATURES, distinct, events, names_in, statistics
 from tests.support.offline import Learner
 
@@ -134,7 +133,7 @@ def test_known_terms_that_are_too_many_to_hold_at_once_all_count(monkeypatch):
     learner, asked = Learner(features=FEATURES, output={"explain": 3}), events(50, seed=1, labeled=0)
     learner.feed(events(300))
     expected = learner.feed(asked)
-    monkeypatch.setattr(terms, "new_memo", lambda _, class_count: new_memo(2, class_count))
+    monkeypatch.setattr(term_evidence, "LOGS_AT_ONCE", 60)
     monkeypatch.setattr(splitter, "PART_BYTES", 20_000)
     monkeypatch.setattr(splitter, "BLOCK_BYTES", 1)
     for ours, theirs in zip(learner.feed(asked), expected, strict=True):
@@ -159,16 +158,13 @@ def sorted_against_textbook(features, sent, held_out, batch):
 
 
 @pytest.mark.parametrize("batch", [50, 5000])
-@pytest.mark.parametrize(("load", "by_chance"), [(datasets.load_digits, 0), (datasets.load_wine, 1 / 60)])
-def test_a_backlog_sorted_by_label_is_no_worse_than_textbook(load, by_chance, batch):
-    """On wine, where textbook is nearly perfect, one of the 60 held-out events goes the other way."""
+@pytest.mark.parametrize("load", [datasets.load_digits, datasets.load_wine])
+def test_a_backlog_sorted_by_label_is_no_worse_than_textbook(load, batch):
     x, y = load(return_X_y=True)
     rows = [{f"f{i}": value for i, value in enumerate(row)} | {"label": str(label)} for row, label in zip(x, y)]
     features = {f"f{i}": {"kind": "number"} for i in range(x.shape[1])}
-    assert (
-        sorted_against_textbook(features, [row for i, row in enumerate(rows) if i % 3], rows[::3], batch)
-        >= -by_chance - 1e-9
-    )
+    taught = [row for i, row in enumerate(rows) if i % 3]
+    assert sorted_against_textbook(features, taught, rows[::3], batch) >= 0
 
 
 @pytest.mark.parametrize("batch", [7, 5000])
@@ -228,6 +224,8 @@ def test_no_single_event_moves_the_model_far(odd):
         learner = Learner(features=FEATURES)
         learner.feed([*sent[:900], *extra, *sent[900:]], 50)
         accuracies.append(learner.accuracy(events(3000, seed=1)))
+    # An event may count for 300 terms, and for 10 of one, since real documents are that long. This class has only
+    # about 360 tags in all, and never had "a", so an event at those caps does cost it up to 0.016.
     assert accuracies[1] > accuracies[0] - 0.02
 
 

@@ -21,5 +21,9 @@ class Caller:
         response = self.connection.getresponse()
         return response.status, json.loads(response.read())
 
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def socket(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=10)

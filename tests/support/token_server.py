@@ -18,7 +18,9 @@ class TokenServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.lifetime = f"http://127.0.0.1:{self.server_port}", lifetime
         self.key = RSAKey.generate_key(2048, {"kid": "only", "use": "sig", "alg": "RS256"})
-        self.issued, self.down = [], False
+        self.issued = []
+        self.failure = None  # the status that every request gets
+        self.subject = lambda: "bayesd"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def sasl(self, **changes):
@@ -33,13 +35,13 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, form = self.server, parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
-        if server.down:
-            return self.answer(503, {})
+        if server.failure:
+            return self.answer(server.failure, {})
         if login != b"bayesd:s3cret%3A+%2B1" or form["grant_type"] != ["client_credentials"]:
             return self.answer(401, {"error": "invalid_client"})
         now = int(time.time())
         claims = {
-            "sub": "bayesd",
+            "sub": server.subject(),
             "iss": "tests",
             "aud": form["scope"][0],
             "iat": now,

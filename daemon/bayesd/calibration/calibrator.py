@@ -58,8 +58,10 @@ class Calibrator:
     def begin_batch(self, weightings: Weightings, generation: int) -> None:
         """After an import or an erasure, the model has a new generation, and earlier scores say nothing of it."""
         if generation != self._generation:
-            self._runs, self._waiting = {}, {}
-        self._weightings, self._generation = weightings, generation
+            self._runs.clear()
+            self._waiting.clear()
+        self._weightings = weightings
+        self._generation = generation
 
     def follow_labels(self, tenant: Learned, labels: Coded) -> bool:
         """Call it with a tenant's labels in order, before they are learned. Says whether they are in a long run."""
@@ -101,11 +103,7 @@ class Calibrator:
             return None
         event_weights = np.array([example.weight for example in examples])
         sample_weights = self._sample_weights(tenant, _labels_of(examples), event_weights)
-        chosen = sample_weights.nonzero()[0]
-        if not len(chosen):
-            return None
-        examples = [examples[place] for place in chosen]
-        return self.step(tenant, self._score_held_out(tenant, examples, sample_weights[chosen], held_out))
+        return self.step(tenant, self._score_held_out(tenant, examples, sample_weights, held_out))
 
     def learn_from_run(
         self, tenant: Learned, labels: Coded, examples_at: Callable[[Ints], list[Example]], held_out: HeldOut
@@ -135,7 +133,7 @@ class Calibrator:
 
     def choose_for_repair(self, tenant: Learned, labels: Coded) -> Ints:
         """Of recent events with their final labels."""
-        size = 2 * sample_size(self._weighting(tenant), len(tenant.class_weights))
+        size = max(self._refit_size(tenant), len(labels.distinct))
         return thin(labels.codes, size, tenant.events).nonzero()[0]
 
     def repair(self, tenant: Learned, examples: list[Example], stands_for: float, held_out: HeldOut) -> Calibration:
@@ -156,6 +154,7 @@ class Calibrator:
         class_weights = tenant.class_weights[[tenant.class_indexes[label] for label in labels.distinct]]
         sampled_weights = np.maximum(np.bincount(labels.codes, event_weights), 1e-300)
         shares = event_weights * (class_weights / class_weights.sum() / sampled_weights)[labels.codes]
+        shares *= thin(labels.codes, self._refit_size(tenant), tenant.events)
         sampler = self._score_held_out(tenant, examples, shares * stands_for, held_out)
         self._waiting.pop(tenant.name, None)
         if not sampler.samples:
@@ -172,7 +171,11 @@ class Calibrator:
     def _score_held_out(
         self, tenant: Learned, examples: list[Example], sample_weights: Floats, held_out: HeldOut
     ) -> Sampler:
-        folds = deal_into_folds(tenant, _labels_of(examples))
+        """Those with a sample weight of zero are left out."""
+        chosen = sample_weights.nonzero()[0]
+        if not len(chosen):
+            return Sampler(self._weighting(tenant), sample_weights)
+        folds = [chosen[fold] for fold in deal_into_folds(tenant, _labels_of(examples)[chosen])]
         sampler = Sampler(self._weighting(tenant), sample_weights[np.concatenate(folds)])
         for fold in folds:
             for evidence, true_classes in held_out([examples[place] for place in fold]):
@@ -185,6 +188,9 @@ class Calibrator:
         heaviest = max(HEAVIEST_SHARE * _memory(tenant), 1)
         relative = np.minimum(event_weights / tenant.mean_event_weight, heaviest)
         return relative * thin(labels.codes, size, tenant.events)
+
+    def _refit_size(self, tenant: Learned) -> int:
+        return 2 * sample_size(self._weighting(tenant), len(tenant.class_weights))
 
     def _weighting(self, tenant: Learned) -> Weighting:
         return self._weightings.for_size(tenant.events)

@@ -13,7 +13,8 @@ from bayesd.statistics.protocol import NO_CLASS, Evidence
 
 SAMPLE_EVENTS = 2500  # for one step; more would change the weights very little
 SAMPLE_GAPS = 2_000_000  # the same, times classes and weights
-FEWEST_SAMPLED = 50
+FEWEST_SAMPLED = 50  # unless they would have more gaps than
+MOST_GAPS = 4_000_000
 HELD_OUT = 0.2  # of a class at most, so that the model is much the same without them
 
 
@@ -39,8 +40,9 @@ class Sampler:
 
 
 def sample_size(weighting: Weighting, class_count: int) -> int:
-    affordable = SAMPLE_GAPS // (len(weighting.ids) * max(class_count, 1))
-    return min(max(affordable, FEWEST_SAMPLED), SAMPLE_EVENTS)
+    gaps_per_event = len(weighting.ids) * max(class_count, 1)
+    fewest = min(FEWEST_SAMPLED, math.ceil(MOST_GAPS / gaps_per_event))
+    return min(max(SAMPLE_GAPS // gaps_per_event, fewest), SAMPLE_EVENTS)
 
 
 def thin(classes: Ints, size: int, seed: int) -> Floats:
@@ -51,8 +53,12 @@ def thin(classes: Ints, size: int, seed: int) -> Floats:
     quota = _quota(np.sort(counts[counts > 0]).tolist(), size)
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     kept = shuffled[rank_in_group(classes[shuffled]) < quota]
+    # With more classes than room, even one of each is too many. The first to come by chance stay.
+    chosen = kept[:size]
     stands_for = np.zeros(len(classes))
-    stands_for[kept] = np.maximum(counts / quota, 1)[classes[kept]]
+    stands_for[chosen] = np.maximum(counts / quota, 1)[classes[chosen]]
+    if len(chosen) < len(kept):
+        stands_for[chosen] = len(classes) / size
     return stands_for
 
 

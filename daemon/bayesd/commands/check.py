@@ -56,7 +56,7 @@ def check_cluster(config: Config) -> None:
         if config.schema_registry:
             from bayesd.events.registry.registry import Registry
 
-            Registry(config.schema_registry).check_reachable()
+            Registry(config.schema_registry, {}).check_reachable()
             _say("reached the schema registry")
         check_log_not_lost(cluster, config)
         if plan.model_log in topics.found:

@@ -124,7 +124,7 @@ def replay(path: Path | None, file: str, encoding: str, model: Path | None) -> N
 @json_option
 @html_option
 @click.option("--save", type=FILE, help="Write the model, for `bayesd model import`.")
-@click.option("--delay", type=read_span, metavar="SPAN", help="Also test with labels late by a duration or a count.")
+@click.option("--delay", type=read_span, metavar="SPAN", help="Test with labels late by a duration or a count.")
 @click.option("--holdout", type=read_share, metavar="SHARE", help="Score only this last part, on a frozen model.")
 @click.option("--by", metavar="FIELD", help="Also give the figures for each value of this field.")
 @encoding_option

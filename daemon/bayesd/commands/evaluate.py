@@ -38,6 +38,8 @@ def evaluate_file(
         order, warnings = survey(config, spool)
         backtest = _run(config, options, spool, order)
     _check_tested(config, backtest, file.name)
+    if options.delay and not backtest.delayed_scorecard:
+        raise UserError("--delay is longer than the file, so no delayed label came")
     warnings += _doubts(config, backtest)
     show_warnings(warnings)
     figures, model = backtest.figures() | {"warnings": warnings}, backtest.run.model
@@ -94,5 +96,3 @@ def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
     yield from twin_warnings(model)
     if warning := unknown_classes(config.decision, model):
         yield warning
-    if backtest.delayed and not backtest.delayed.scorecard:
-        yield "--delay is longer than the file, so no delayed label came"

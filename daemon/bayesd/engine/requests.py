@@ -20,9 +20,9 @@ class Answerer:
         self.header_names = [path.removeprefix(HEADER) for path in config.paths() if path.startswith(HEADER)]
 
     def answer(self, model: Model, messages: Sequence[Message], now: float) -> list[bytes | Reject]:
-        """For each message, whose offset is its position, the JSON that Kafka would get or why it would get none."""
+        """For each message, the JSON that Kafka would get or why it would get none. Offsets must be consecutive."""
         events, rejects, _ = self._decoder.decode(MessageList(messages), now)
-        answers: dict[int, bytes | Reject] = {reject.message.offset: reject for reject in rejects}
+        answers: dict[int, bytes | Reject] = {each.message.offset - messages[0].offset: each for each in rejects}
         for predictions in self._predictor.predict(model, events):
             answers.update(zip(predictions.events.rows.tolist(), encode_predictions(predictions)))
         return [

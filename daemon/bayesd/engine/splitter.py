@@ -22,7 +22,7 @@ from bayesd.settings import Span
 from bayesd.statistics.protocol import Scorer
 
 PART_BYTES = 96 << 20
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 24 << 20
 CLASS_BYTES = 24  # for each class of an event, while its probabilities are gathered
 FEW_CLASSES = 16  # tenants with up to this many can share a part
 STEP_SHARE = 0.25  # of what the model holds, so that a step's scores come from much the same model

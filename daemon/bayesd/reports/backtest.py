@@ -43,10 +43,14 @@ class Backtest:
         config = config.model_copy(update={"output": output})
         self.run = LocalRun(config)
         self.scorecard = Scorecard()
-        self.delayed = Delayed(config, options.delay) if options.delay else None
+        self.delayed_scorecard = Scorecard()
+        self._delayed = Delayed(config, options.delay) if options.delay else None
         self.rejected = self.longest_lag = 0
         self.absences = Absences()
-        self._config, self._now, self._options, self._on_step = config, now, options, on_step
+        self._config = config
+        self._now = now
+        self._options = options
+        self._on_step = on_step
         self._decoder = LineDecoder(config)
         self._groups: dict[tuple[str, str], str | None] = {}  # by tenant and id
 
@@ -57,15 +61,13 @@ class Backtest:
             labels = int(batch.events.labeled.sum()) + len(batch.labels)
             if scored:
                 self.longest_lag = max(self.longest_lag, labels - 1)
-            if self.delayed:
-                self.delayed.feed(batch)
+            self._feed_delayed(batch)
             self._record(len(some), self.run.feed(batch), scored)
             count = self._step() if labels else min(2 * count, LONGEST_LAG)
 
     def finish(self) -> None:
         batch = self._decoder.finish()
-        if self.delayed:
-            self.delayed.feed(batch)
+        self._feed_delayed(batch)
         self._record(0, self.run.finish(batch), scored=True)
 
     def score_frozen(self, lines: Iterator[Message]) -> None:
@@ -89,16 +91,22 @@ class Backtest:
             self._add(Tested.from_published(final, model))
 
     def figures(self) -> dict[str, Any]:
+        """With a delay, all are the delayed ones. `delayed` sets them beside the same events' with no delay."""
+        scorecard = self.delayed_scorecard if self._delayed else self.scorecard
         figures: dict[str, Any] = {"rejected": self.rejected, "lag": self.longest_lag, "holdout": self._options.holdout}
-        figures |= self.scorecard.figures(self._config.decision)
+        figures |= scorecard.figures(self._config.decision)
+        positive = figures["positive_class"]
         if self._options.by:
-            figures["by"] = {"field": self._options.by, "groups": self.scorecard.by_group(figures["positive_class"])}
-        if self.delayed and (events := len(self.delayed.scorecard)):
-            delayed, undelayed = (
-                card.latest(events, figures["positive_class"]) for card in (self.delayed.scorecard, self.scorecard)
-            )
-            figures["delayed"] = delayed | {"undelayed": undelayed}
+            figures["by"] = {"field": self._options.by, "groups": scorecard.by_group(positive)}
+        if self._delayed:
+            undelayed = self.scorecard.latest(len(scorecard), positive)
+            figures["delayed"] = scorecard.latest(len(scorecard), positive) | {"undelayed": undelayed}
         return figures
+
+    def _feed_delayed(self, batch: Batch) -> None:
+        if self._delayed:
+            for tested in self._delayed.feed(batch):
+                self.delayed_scorecard.add(tested, self._groups_of(tested))
 
     def _decode(self, lines: list[Message]) -> Batch:
         batch = self._decoder.decode(lines, self._now)
@@ -118,7 +126,10 @@ class Backtest:
         self._on_step(lines, rejects)
 
     def _add(self, tested: Tested) -> None:
-        self.scorecard.add(tested, list(map(self._groups.get, _identities(tested))) if self._options.by else None)
+        self.scorecard.add(tested, self._groups_of(tested))
+
+    def _groups_of(self, tested: Tested) -> list[str | None] | None:
+        return list(map(self._groups.get, _identities(tested))) if self._options.by else None
 
     def _step(self) -> int:
         model = self.run.model

@@ -69,14 +69,17 @@ def headlines(figures: dict[str, Any]) -> list[list[object]]:
     if delayed := figures.get("delayed"):
         late, prompt = map(_comparable, (delayed, delayed["undelayed"]))
         for name in [name for name in late if None not in (late[name], prompt[name])]:
-            change = f"{late[name] - prompt[name]:+.4f} on the last {delayed['events']} events"
-            rows.append([f"delayed {name}", late[name], change])
+            rows.append([f"{name} with no delay", prompt[name], f"the delay makes it {late[name] - prompt[name]:+.4f}"])
     return rows
 
 
 def method_note(figures: dict[str, Any]) -> str:
-    how = f"each scored before it was learned, by a model at most {figures['lag']} events behind"
-    how = f"the last {figures['holdout']:.0%}, scored on a frozen model" if figures["holdout"] else how
+    if figures["holdout"]:
+        how = f"the last {figures['holdout']:.0%}, scored on a frozen model"
+    elif "delayed" in figures:
+        how = "each scored by a model whose labels came late, from when the first had come"
+    else:
+        how = f"each scored before it was learned, by a model at most {figures['lag']} events behind"
     return f"{figures['events']:,} events, {how}. {figures['rejected']} rejected."
 
 

@@ -8,29 +8,33 @@ import threading
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
 import msgspec
-from tornado import httpserver, netutil, web
+from tornado import iostream, netutil, web
 
 from bayesd.config.schema import Api
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
 from bayesd.events.messages import Message, Reject
 from bayesd.model.model import Model
+from bayesd.service.connections import MAX_CONNECTIONS, Server
+from bayesd.service.monitoring.metrics import Metrics
 
 MAX_BODY_BYTES = 4_000_000
 MAX_EVENTS = 10_000
 MAX_HEADER_BYTES = 16_384
-MAX_CONNECTIONS = 256
 IDLE_SECONDS = 75  # for a request's headers; longer than load balancers keep a connection idle
 BODY_SECONDS = 10
+DRAIN_SECONDS = 10
+TURN_SECONDS = 0.01  # of work on an array, before other requests and Kafka have theirs
+FIRST_TURN_EVENTS = 128
+PAUSE_SECONDS = 0.001
 STATUSES = {"not_json": 400, "too_large": 413}  # any other bad event is 422
 
 Serving = Callable[[], tuple[Answerer, Model] | None]
-CountRequest = Callable[[int, int, float], None]  # the status, the events answered and the seconds
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -78,7 +82,9 @@ class Description(JsonHandler):
 @web.stream_request_body
 class Predict(JsonHandler):
     def initialize(self, serving: Serving, token: bytes | None) -> None:
-        self._serving, self._token, self._body = serving, token, bytearray()
+        self._serving = serving
+        self._token = token
+        self._body = bytearray()
 
     def prepare(self) -> None:
         """Before any of the body is read."""
@@ -88,43 +94,66 @@ class Predict(JsonHandler):
         length = self.request.headers.get("Content-Length", "")
         if length.isdecimal() and (len(length) > 20 or int(length) > MAX_BODY_BYTES):
             raise Refusal(413, "too_large", f"a body may have at most {MAX_BODY_BYTES} bytes")
+        self._note_use(is_busy=True)
 
     def data_received(self, chunk: bytes) -> None:
         self._body += chunk
 
-    def post(self) -> None:
-        if not (serving := self._serving()):
+    async def post(self) -> None:
+        try:
+            body = bytes(self._body.removeprefix(BOM_UTF8))
+            if body.lstrip().startswith(b"["):
+                answer = await self._answer_array(_elements(body))
+            else:
+                answer = self._answer_one(body)
+            with suppress(iostream.StreamClosedError):
+                await self.finish(answer)
+        finally:
+            self._note_use(is_busy=False)
+
+    def write_error(self, status_code: int, **details: Any) -> None:
+        if status_code == 405:
+            self._note_use(is_busy=False)
+        super().write_error(status_code, **details)
+
+    def _answer_one(self, event: bytes) -> bytes:
+        (answer,) = self._answer([event], 0)
+        if isinstance(answer, Reject):
+            self.set_status(STATUSES.get(answer.reason, 422))
+        return _as_json(answer)
+
+    async def _answer_array(self, events: list[bytes]) -> bytes:
+        answers: list[bytes | Reject] = []
+        count = FIRST_TURN_EVENTS
+        while True:
+            began = time.monotonic()
+            done = len(answers)
+            answers += self._answer(events[done : done + count], done)
+            if len(answers) == len(events):
+                return b"[%b]" % b",".join(map(_as_json, answers))
+            if time.monotonic() - began < TURN_SECONDS:
+                count *= 2
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    def _answer(self, events: list[bytes], first: int) -> list[bytes | Reject]:
+        serving = self._serving()
+        if not serving:
             raise Refusal(503, "not_ready", "the model isn't loaded yet")
-        (answerer, model), body, sent = serving, bytes(self._body.removeprefix(BOM_UTF8)), self.request.headers
-        is_array = body.lstrip().startswith(b"[")
+        answerer, model = serving
+        sent = self.request.headers
         headers = [(name, sent[name].encode("latin-1")) for name in answerer.header_names if name in sent]
-        values = _elements(body) if is_array else [body]
-        messages = [Message("HTTP", 0, row, -1, None, value, headers) for row, value in enumerate(values)]
+        messages = [Message("HTTP", 0, row, -1, None, event, headers) for row, event in enumerate(events, first)]
         answers = answerer.answer(model, messages, time.time())
-        parts = [_error(each.reason, each.cause) if isinstance(each, Reject) else each for each in answers]
-        self.events_answered = sum(not isinstance(each, Reject) for each in answers)
-        if not is_array and isinstance(answers[0], Reject):
-            self.set_status(STATUSES.get(answers[0].reason, 422))
-        self.finish(b"[%b]" % b",".join(parts) if is_array else parts[0])
+        self.events_answered += sum(not isinstance(each, Reject) for each in answers)
+        return answers
 
-
-class Server(httpserver.HTTPServer):
-    open_connections = 0
-
-    def handle_stream(self, stream: Any, address: Any) -> None:
-        if self.open_connections >= MAX_CONNECTIONS:
-            stream.close()
-        else:
-            self.open_connections += 1
-            super().handle_stream(stream, address)
-
-    def on_close(self, server_conn: object) -> None:
-        self.open_connections -= 1
-        super().on_close(server_conn)
+    def _note_use(self, is_busy: bool) -> None:
+        connection: Any = self.request.connection
+        self.settings["server"].note_use(connection.stream, is_busy)
 
 
 @contextmanager
-def serve(settings: Api, serving: Serving, count: CountRequest) -> Iterator[None]:
+def serve(settings: Api, serving: Serving, metrics: Metrics) -> Iterator[None]:
     token = settings.token_file.read_bytes().strip() if settings.token_file else None
     if token == b"":
         raise UserError(f"api.token_file: {settings.token_file} is empty")
@@ -133,21 +162,32 @@ def serve(settings: Api, serving: Serving, count: CountRequest) -> Iterator[None
         sockets = netutil.bind_sockets(int(port), host.strip("[]"), backlog=MAX_CONNECTIONS)
     except OSError as error:
         raise UserError(f"api.listen: can't listen on {settings.listen} ({error.strerror})") from None
+
+    def count(done: JsonHandler) -> None:
+        metrics.count_request(done.get_status(), done.events_answered, done.request.request_time())
+
     application = web.Application(
         [("/v1/predict", Predict, {"serving": serving, "token": token}), ("/v1/openapi.json", Description)],
         default_handler_class=NotFound,
-        log_function=lambda done: count(done.get_status(), done.events_answered, done.request.request_time()),
+        log_function=count,
     )
     logging.getLogger("tornado.general").setLevel(logging.ERROR)  # it quotes malformed requests
-    loop, stopped = asyncio.new_event_loop(), asyncio.Event()
+    loop = asyncio.new_event_loop()
+    stopped = asyncio.Event()
 
     async def run() -> None:
-        limits = {"max_body_size": MAX_BODY_BYTES, "max_header_size": MAX_HEADER_BYTES}
-        server = Server(application, idle_connection_timeout=IDLE_SECONDS, body_timeout=BODY_SECONDS, **limits)
+        server = Server(
+            application,
+            count_closed=metrics.closed_connections.inc,
+            idle_connection_timeout=IDLE_SECONDS,
+            body_timeout=BODY_SECONDS,
+            max_body_size=MAX_BODY_BYTES,
+            max_header_size=MAX_HEADER_BYTES,
+        )
+        application.settings["server"] = server
         server.add_sockets(sockets)
         await stopped.wait()
-        server.stop()
-        await server.close_all_connections()
+        await server.drain()
 
     thread = threading.Thread(target=loop.run_until_complete, args=(run(),), daemon=True)
     thread.start()
@@ -155,7 +195,7 @@ def serve(settings: Api, serving: Serving, count: CountRequest) -> Iterator[None
         yield
     finally:
         loop.call_soon_threadsafe(stopped.set)
-        thread.join(BODY_SECONDS)
+        thread.join(DRAIN_SECONDS)
 
 
 def _elements(body: bytes) -> list[bytes]:
@@ -174,6 +214,10 @@ def _elements(body: bytes) -> list[bytes]:
     if len(values) > MAX_EVENTS:
         raise Refusal(413, "too_large", f"an array may have at most {MAX_EVENTS} events")
     return values
+
+
+def _as_json(answer: bytes | Reject) -> bytes:
+    return _error(answer.reason, answer.cause) if isinstance(answer, Reject) else answer
 
 
 def _error(reason: str, cause: str) -> bytes:

@@ -67,7 +67,7 @@ class Process:
             if config.api:
                 from bayesd.service import api
 
-                listeners.enter_context(api.serve(config.api, self._service.serving, self._metrics.count_request))
+                listeners.enter_context(api.serve(config.api, self._service.serving, self._metrics))
                 log.info("predictions at http://%s/v1/predict", config.api.listen)
             systemd.notify("READY=1")
             with suppress(Stopping):

@@ -11,7 +11,7 @@ from bayesd.config.schema import Config, Kafka
 from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
 from bayesd.engine.requests import Answerer
-from bayesd.errors import Unavailable
+from bayesd.errors import LoginRefused, Unavailable
 from bayesd.events.documents import Unframer
 from bayesd.model.model import Model
 from bayesd.modellog.log import ModelLog
@@ -35,12 +35,17 @@ def registry_for(config: Config) -> Unframer | None:
         return None
     from bayesd.events.registry.registry import Registry
 
-    return Registry(config.schema_registry)
+    return Registry(config.schema_registry, dict.fromkeys(config.plan().events, config.fields.label))
 
 
 class Service:
     def __init__(self, config: Config, connect: Callable[[Kafka], Cluster], status: Status, clock: Clock) -> None:
-        self._connect, self._status, self._clock = connect, status, clock
+        self._connect = connect
+        self._status = status
+        self._clock = clock
+        self._has_logged_in = False
+        self._warning = ""
+        self._warned_at = 0.0
         self._transactional_id = f"{config.name}.{uuid.uuid4()}"
         self._unframer = registry_for(config)
         self._log = ModelLog(config.plan().model_log, clock, status.keep_going)
@@ -61,33 +66,43 @@ class Service:
 
     def run(self, between_steps: Callable[[], None] = lambda: None) -> None:
         """Until `Stopping` or a `UserError`. After any other failure it resumes from the model log with new clients."""
-        pause, warned, warned_at, clock = FIRST_PAUSE, "", 0.0, self._clock
+        pause = FIRST_PAUSE
         while True:
-            began = clock.monotonic()
+            began = self._clock.monotonic()
             try:
                 with ExitStack() as clients:
                     self._run_session(clients, between_steps)
-            except Unavailable as error:
+            except (Unavailable, LoginRefused) as error:
+                if isinstance(error, LoginRefused) and not self._has_logged_in:
+                    raise
                 self.metrics.recoveries.inc()
-                if str(error) != warned or clock.monotonic() - warned_at > REPEAT_WARNING_SECONDS:
-                    log.warning("not ready, will retry: %s", error)
-                    warned, warned_at = str(error), clock.monotonic()
+                self._warn(str(error))
             gc.collect()  # closed clients hold buffers in cycles
-            pause = FIRST_PAUSE if clock.monotonic() - began > LONGEST_PAUSE else min(pause * 2, LONGEST_PAUSE)
+            has_lasted = self._clock.monotonic() - began > LONGEST_PAUSE
+            pause = FIRST_PAUSE if has_lasted else min(pause * 2, LONGEST_PAUSE)
             for _ in range(round(pause / FIRST_PAUSE)):
                 self._status.keep_going()
                 between_steps()
-                clock.sleep(FIRST_PAUSE)
+                self._clock.sleep(FIRST_PAUSE)
+
+    def _warn(self, cause: str) -> None:
+        now = self._clock.monotonic()
+        if cause != self._warning or now - self._warned_at > REPEAT_WARNING_SECONDS:
+            log.warning("not ready, will retry: %s", cause)
+            self._warning = cause
+            self._warned_at = now
 
     def _run_session(self, clients: ExitStack, between_steps: Callable[[], None]) -> None:
         try:
             engine = self._engine
             cluster = clients.enter_context(closing(self._connect(engine.config.kafka)))
+            self._has_logged_in = True
             session = Session(engine, cluster, self._log, self._transactional_id, self._clock, clients)
             clients.callback(self._joining.release)
             self._training.measure(cluster, session.topics, self._log.ledger)
             while True:
-                engine, replica = self._engine, self._replica(session)
+                engine = self._engine
+                replica = self._replica(session)
                 while engine is self._engine:
                     self._status.keep_going()
                     replica.step()

@@ -64,7 +64,7 @@ def fold(text: str) -> str:
     """NFKC-normalised and case-folded. Models of format 1 learned just this."""
     if text.isascii():
         return text
-    if len(text) <= LONGEST_NORMALISED_WHOLE:
+    if len(text) <= LONGEST_NORMALISED_WHOLE or unicodedata.is_normalized("NFKC", text):
         return unicodedata.normalize("NFKC", text).casefold()
     # No language has such runs, so cutting them spoils no word. Unicode's stream-safe format does the same.
     cuts = [0, *(run.end() for run in LONG_RUN_OF_MARKS.finditer(text)), len(text)]

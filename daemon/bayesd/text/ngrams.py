@@ -57,12 +57,25 @@ def _phrase_key(words: Words, first: int, length: int, table_id: int, hashes_tri
 
 
 @helper
-def _fragment_key(letters: Ints, first: int, length: int, table_id: int) -> int:
-    key = 0
-    has_gap = False
-    for letter in range(first, first + length):
-        has_gap |= letters[uint64(letter)] == GAP_LETTER
-        key = key << FIELD_BITS | letters[uint64(letter)]
+def _fragment_keys(letters: Ints, table_id: int, keys: Ints) -> int:
+    """Writes the keys of all their fragments, and returns how many those are."""
+    count = len(letters)
+    singles = keys[:count]
+    twos = keys[count : count + max(count - 1, 0)]
+    threes = keys[count + len(twos) : count + len(twos) + max(count - 2, 0)]
+    for at in range(len(singles)):
+        singles[at] = _fragment_key(0, 0, letters[at], table_id)
+    for at in range(len(twos)):
+        twos[at] = _fragment_key(0, letters[at], letters[at + 1], table_id)
+    for at in range(len(threes)):
+        threes[at] = _fragment_key(letters[at], letters[at + 1], letters[at + 2], table_id)
+    return len(singles) + len(twos) + len(threes)
+
+
+@helper
+def _fragment_key(first: int, second: int, third: int, table_id: int) -> int:
+    has_gap = (first == GAP_LETTER) | (second == GAP_LETTER) | (third == GAP_LETTER)
+    key = (first << FIELD_BITS | second) << FIELD_BITS | third
     return NO_KEY if has_gap else key + table_id
 
 
@@ -88,13 +101,10 @@ def ngram_keys(characters: Characters, words: Words, wanted: Wanted) -> Ngrams:
             continue
         letter_count = 0
         for at in range(bounds[text], min(bounds[text + 1], bounds[text] + CHARACTERS_READ)):
-            letters[letter_count] = codes[at] + 1  # never zero, so that lengths can't be confused
-            letter_count += not traits[codes[at]] & SPACE  # writers vary in their spaces
-        table_id = wanted.table_ids[wanted.longest_phrase]
-        for length in range(1, LONGEST_FRAGMENT + 1):
-            for first in range(letter_count - length + 1):
-                keys[uint64(count)] = _fragment_key(letters, first, length, table_id)
-                count += 1
+            code = codes[uint64(at)]
+            letters[uint64(letter_count)] = code + 1  # never zero, so that lengths can't be confused
+            letter_count += not traits[code] & SPACE  # writers vary in their spaces
+        count += _fragment_keys(letters[:letter_count], wanted.table_ids[wanted.longest_phrase], keys[count:])
         segment += 1
         starts[segment] = count
     return Ngrams(keys[:count], starts)

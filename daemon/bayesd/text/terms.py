@@ -82,8 +82,7 @@ class Term(Struct, array_like=True):
             firsts = _occurrences(phrase, words.keys)
             spans += zip(words.starts[firsts].tolist(), words.ends[firsts + len(phrase) - 1].tolist())
         if "_" in split.joined:
-            every = np.arange(len(words.keys))
-            has_term = self.is_in_words(split.spell(every, every))
+            has_term = self.is_in_words(split.spell(np.arange(len(words.keys))))
             spans += zip(words.starts[has_term].tolist(), words.ends[has_term].tolist())
         return spans
 

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Bytes, Flags, Int32s, Ints, UInt32s
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.text.characters import EMOJI, FIRST_TOKENISER, GAP, IN_WORD, MARK, TOKENISER, UNSPACED, traits_of
 from bayesd.text.cleaning import clean, fold, is_plain
-from bayesd.text.keys import bounds_of, code_points, name_key
+from bayesd.text.keys import BASE, bounds_of, code_points, scrambled
 
 JOINER = 0x200D
 
@@ -36,9 +37,8 @@ class SplitTexts(NamedTuple):
     characters: Characters
     words: Words
 
-    def spell(self, first_words: Ints, last_words: Ints) -> list[str]:
-        """The phrases that run from each first word to its last."""
-        spans = zip(self.words.starts[first_words].tolist(), self.words.ends[last_words].tolist())
+    def spell(self, words: Ints) -> list[str]:
+        spans = zip(self.words.starts[words].tolist(), self.words.ends[words].tolist())
         return [self.joined[start:end] for start, end in spans]
 
 
@@ -55,6 +55,8 @@ def split_texts(texts: list[str], tokeniser: int = TOKENISER) -> SplitTexts:
 
 @helper
 def _continues_word(previous_code: int, previous_traits: int, traits: int) -> bool:
+    if traits == previous_traits == IN_WORD:  # the usual case
+        return True
     if not traits & IN_WORD:
         return False
     if not (traits | previous_traits) & UNSPACED:
@@ -82,9 +84,16 @@ def _find_words(characters: Characters) -> Words:
             if not traits[codes[start]] & IN_WORD:
                 has_gap |= traits[codes[start]] == GAP
                 continue
-            while at < end and _continues_word(codes[at - 1], traits[codes[at - 1]], traits[codes[at]]):
+            # The key is summed as in `name_key`. A second pass over the word would take as long as the first.
+            previous = codes[uint64(start)]
+            total = np.int64(previous)
+            power = BASE
+            while at < end and _continues_word(previous, traits[previous], traits[codes[uint64(at)]]):
+                previous = codes[uint64(at)]
+                total += previous * power
+                power *= BASE
                 at += 1
-            keys[count] = name_key(codes, start, at)
+            keys[count] = scrambled(int(total) + at - start)
             starts[count] = start
             ends[count] = at
             follows_gap[count] = has_gap

@@ -11,7 +11,7 @@ from kafka import errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from bayesd.config.schema import Kafka
-from bayesd.errors import Unavailable, UserError
+from bayesd.errors import LoginRefused, Unavailable, UserError
 from bayesd.transport.base import ACL_HINT, REQUEST_SECONDS, SESSION_HINT, Offsets
 from bayesd.transport.tls import tls_context
 from bayesd.transport.tokens import TokenSource
@@ -43,7 +43,8 @@ def common_settings(kafka: Kafka) -> dict[str, Any]:
     if kafka.tls:
         settings |= {"ssl_context": tls_context(kafka.tls), "ssl_check_hostname": kafka.tls.verify_hostname}
     if kafka.sasl and kafka.sasl.uses_tokens:
-        (tokens := TokenSource(kafka.sasl)).current()  # within the client, the cause of a failure would be lost
+        tokens = TokenSource(kafka.sasl)
+        tokens.current()  # within the client, the cause of a failure would be lost
         settings |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
     elif kafka.sasl:
         settings |= {
@@ -61,7 +62,7 @@ def translated(doing: str) -> Iterator[None]:
     except errors.AuthorizationError as error:
         raise UserError(f"permission denied while {doing}: {error}. {ACL_HINT}.") from None
     except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:
-        raise UserError(f"the broker refused the login. Check kafka.sasl: {error}") from None
+        raise LoginRefused(f"the broker refused the login. Check kafka.sasl: {error}") from None
     except (errors.InvalidSessionTimeoutError, errors.InvalidTransactionTimeoutError):
         raise UserError(SESSION_HINT) from None
     except (Unavailable, UserError):

@@ -1,4 +1,7 @@
+"""The transport on librdkafka, through confluent-kafka."""
+
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -220,13 +223,17 @@ class Writer:
         self._patience = patience
         self._failures: list[ck.KafkaError] = []
         self._open = False
-        self._calls = 0
+        self._in_call = threading.Lock()
         failures = self._failures
         with translated("connecting"):
             self._producer: Any = ck.Producer(settings | {"on_delivery": lambda error, _: failures.append(error)})
         if name := settings.get("transactional.id"):
             start = partial(self._producer.init_transactions, base.REQUEST_SECONDS)
-            self._bounded(f"starting transactions as {name}", patience, start)
+            try:
+                self._bounded(f"starting transactions as {name}", patience, start)
+            except BaseException:
+                self.close()
+                raise
 
     def begin(self) -> None:
         with translated("beginning a transaction"):
@@ -266,26 +273,31 @@ class Writer:
         self._open = False
 
     def close(self) -> None:
-        if self._open and not self._calls:
-            with suppress(Unavailable, UserError, RuntimeError):
-                self._bounded("aborting", 2, lambda: self._producer.abort_transaction(1))
-        if not self._calls:  # one that is stuck in a call can only be left; the next writer fences it
-            with suppress(Unavailable, UserError, RuntimeError):
-                self._producer.purge(blocking=False)
-                self._bounded("closing", 2, self._producer.close)
+        """On a thread of its own, however long it takes. Left to the garbage collector, it could block any thread."""
+
+        def destroy() -> None:
+            with self._in_call:
+                with suppress(ck.KafkaException, RuntimeError, UserError, Unavailable):
+                    if self._open:
+                        self._producer.abort_transaction(1)
+                with suppress(ck.KafkaException, RuntimeError):
+                    self._producer.purge(blocking=False)
+                self._producer.close()
+
+        # If a call is stuck, the next writer fences this one.
+        patience = 0 if self._in_call.locked() else 4
+        with suppress(Unavailable, UserError, RuntimeError), translated("closing"):
+            within(patience, "closing", destroy)
 
     def _bounded(self, doing: str, seconds: float, call: Callable[[], object], meanwhile: Meanwhile = None) -> None:
         """A transactional call whose connection is cut can outlast its own timeout, for ever."""
 
-        def counted() -> None:
-            try:
+        def alone() -> None:
+            with self._in_call:
                 call()
-            finally:
-                self._calls -= 1
 
-        self._calls += 1
         with translated(doing):
-            within(seconds, doing, counted, meanwhile)
+            within(seconds, doing, alone, meanwhile)
 
 
 def _listed(offsets: Offsets) -> list[ck.TopicPartition]:

@@ -7,13 +7,13 @@ from http.client import HTTPException
 from typing import NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
-from urllib.request import Request, urlopen
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import msgspec
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from bayesd.config.schema import Sasl, Tls
-from bayesd.errors import Unavailable, UserError
+from bayesd.errors import LoginRefused, Unavailable
 from bayesd.transport.tls import tls_context
 
 REQUEST_SECONDS = 4
@@ -35,7 +35,9 @@ class Answer(msgspec.Struct):
 
 class TokenSource(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, sasl: Sasl) -> None:
-        self._sasl, self._lock = sasl, threading.Lock()
+        self._sasl = sasl
+        self._fetch = _from_aws if sasl.mechanism == "AWS_MSK_IAM" else _from_server
+        self._lock = threading.Lock()
         self._token = Token("", 0, 0)
 
     def current(self) -> Token:
@@ -43,8 +45,8 @@ class TokenSource(AbstractTokenProvider):  # type: ignore[misc]
             held = self._token
             if time.time() >= held.issued + REUSED_SHARE * (held.expires - held.issued):
                 try:
-                    self._token = (_from_aws if self._sasl.mechanism == "AWS_MSK_IAM" else _from_server)(self._sasl)
-                except Unavailable:
+                    self._token = self._fetch(self._sasl)
+                except (Unavailable, LoginRefused):
                     if time.time() >= held.expires:
                         raise
             return self._token
@@ -62,13 +64,18 @@ def _from_server(sasl: Sasl) -> Token:
     request = Request(str(sasl.token_url), urlencode({name: each for name, each in form.items() if each}).encode())
     login = f"{quote_plus(str(sasl.client_id))}:{quote_plus(sasl.secret())}"
     request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
-    server, now = f"the token server at {request.host}", time.time()
+    # Plain HTTP is allowed only on this machine. A proxy would read the secret.
+    proxies = ProxyHandler() if request.type == "https" else ProxyHandler({})
+    opener = build_opener(proxies, HTTPSHandler(context=tls_context(Tls(ca_file=sasl.ca_file))))
+    server = f"the token server at {request.host}"
+    now = time.time()
     try:
-        with urlopen(request, timeout=REQUEST_SECONDS, context=tls_context(Tls(ca_file=sasl.ca_file))) as response:
+        with opener.open(request, timeout=REQUEST_SECONDS) as response:
             answer = msgspec.json.decode(response.read(LARGEST_ANSWER), type=Answer, strict=False)
     except HTTPError as error:
         if error.code in REFUSALS:
-            raise UserError(f"{server} answered {error.code}. Check the URL, client and scope in kafka.sasl") from None
+            hint = "Check the URL, client and scope in kafka.sasl"
+            raise LoginRefused(f"{server} answered {error.code}. {hint}") from None
         raise Unavailable(f"{server} answered {error.code}") from None
     except OSError as error:
         raise Unavailable(f"{server} can't be reached: {getattr(error, 'reason', error)}") from None

@@ -19,7 +19,7 @@ def _decimal(data: bytes, schema: Any, _: Any) -> int | float:
 LOGICAL_READERS["bytes-scaled"] = LOGICAL_READERS["fixed-scaled"] = _decimal
 
 
-def avro_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[[bytes, bytes], Any]:
+def avro_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[[bytes, bytes, str | None], Any]:
     """`referred` has what each schema needs before it."""
     named: dict[str, Any] = {}
     for _, each in referred:
@@ -28,7 +28,7 @@ def avro_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[
     field = {"name": "value", "type": _lenient(msgspec.json.decode(schema.schema_str or ""))}
     parsed = fastavro.parse_schema({"type": "record", "name": "bayesd_message", "fields": [field]}, named)
 
-    def read(_: bytes, body: bytes) -> Any:
+    def read(_header: bytes, body: bytes, _optional_label: str | None) -> Any:
         message: Any = fastavro.schemaless_reader(io.BytesIO(body), parsed, None)
         return message["value"]
 

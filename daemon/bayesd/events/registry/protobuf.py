@@ -1,38 +1,43 @@
+"""Reads Protobuf messages into the form that JSON events have, given their schemas from a registry."""
+
 import base64
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401  It loads the files that the registry takes as built in.
 from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
-from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-UNSET_ENDING = "UNSPECIFIED"  # of an enum's first value, by Protobuf's style guide
+from bayesd.errors import Misfit
+
+UNSET_NAMES = {"UNSPECIFIED", "UNKNOWN", "UNSET", "UNDEFINED"}  # the last word of an enum's zero value
+NO_HEADER = b"\0\0\0\0\0"
 
 
-def protobuf_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[[bytes, bytes], Any]:
+def protobuf_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[[bytes, bytes, str | None], Any]:
     """The schemas are serialized descriptors. `referred` has what each imports before it, by name."""
-    pool, files = descriptor_pool.DescriptorPool(), []
+    pool = descriptor_pool.DescriptorPool()
     for name, each in [*referred, ("bayesd_message.proto", schema)]:
-        files.append(file := FileDescriptorProto.FromString(base64.b64decode(each.schema_str or "", validate=True)))
+        file = FileDescriptorProto.FromString(base64.b64decode(each.schema_str or "", validate=True))
         file.name = name
         _add(pool, file)
-    unset = {name for each in files for name in _unset_values(each)}
 
-    def read(header: bytes, body: bytes) -> Any:
+    def read(header: bytes, body: bytes, optional_label: str | None) -> Any:
         """The frame ends with the places of the message type in its file. So does a header with the id."""
-        frame, schema_id = io.BytesIO(header or b"\0\0\0\0\0" + body), SchemaId("PROTOBUF")
+        frame = io.BytesIO(header or NO_HEADER + body)
+        schema_id = SchemaId("PROTOBUF")
         schema_id.from_bytes(frame)
-        names, kinds = [file.package] * bool(file.package), file.message_type
-        for place in schema_id.message_indexes or [0]:
-            names, kinds = [*names, kinds[place].name], kinds[place].nested_type
-        kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
-        message = kind.FromString(body if header else frame.read())
+        kind = pool.FindMessageTypeByName(_type_name(file, schema_id.message_indexes or [0]))
+        if optional_label:
+            _check_can_be_missing(kind, optional_label)
+        message = message_factory.GetMessageClass(kind).FromString(body if header else frame.read())
         options: dict[str, Any] = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
         document = json_format.MessageToDict(message, descriptor_pool=pool, **options)
-        return _without(document, unset) if unset else document
+        _clear_unset_enums(document, kind)
+        return document
 
     return read
 
@@ -46,14 +51,41 @@ def _add(pool: Any, file: FileDescriptorProto) -> None:
     pool.Add(file)
 
 
-def _unset_values(scope: FileDescriptorProto | DescriptorProto) -> Iterator[str]:
-    yield from (enum.value[0].name for enum in scope.enum_type if enum.value[0].name.endswith(UNSET_ENDING))
-    for inner in scope.message_type if isinstance(scope, FileDescriptorProto) else scope.nested_type:
-        yield from _unset_values(inner)
+def _type_name(file: FileDescriptorProto, places: list[int]) -> str:
+    names = [file.package] if file.package else []
+    kinds = file.message_type
+    for place in places:
+        names.append(kinds[place].name)
+        kinds = kinds[place].nested_type
+    return ".".join(names)
 
 
-def _without(document: Any, unset: set[str]) -> Any:
+def _unset_name(field: Any) -> str | None:
+    """The name of an enum's zero value, if it says that the field wasn't set."""
+    if not field.enum_type:
+        return None
+    name: str = field.enum_type.values[0].name
+    return name if name.rpartition("_")[2].upper() in UNSET_NAMES else None
+
+
+def _clear_unset_enums(document: Any, kind: Any) -> None:
     """Or else an enum label that was never set would be learned as a class."""
-    if isinstance(document, dict):
-        return {key: _without(each, unset) for key, each in document.items()}
-    return None if isinstance(document, str) and document in unset else document
+    if not isinstance(document, dict):
+        return
+    for name, value in document.items():
+        field = kind.fields_by_name.get(name)
+        if field and field.message_type:
+            _clear_unset_enums(value, field.message_type)
+        elif field and value == _unset_name(field):
+            document[name] = None
+
+
+def _check_can_be_missing(kind: Any, path: str) -> None:
+    """A plain field that wasn't set reads as 0 or false, which would teach the model from every unlabeled event."""
+    field = kind.fields_by_name.get(path)
+    if field and not (field.has_presence or field.type == field.TYPE_STRING or _unset_name(field)):
+        raise Misfit(
+            f"the Protobuf field {field.full_name} has a value even when it isn't set, so it can't be the label on "
+            "a topic with unlabeled events. Declare it as optional",
+            "schema_registry",
+        )

@@ -1,3 +1,5 @@
+"""Turns messages that a schema registry's serializer framed into JSON."""
+
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,11 +23,8 @@ VALUE_HEADER, KEY_HEADER = "__value_schema_id", "__key_schema_id"
 LARGEST_ID = 2**31 - 1
 MOST_REFERENCES = 1000
 MOST_UNKNOWN_KEYS = 10  # schemas of a batch's keys; past these, they are binary keys that only look framed
-NOT_FOUND = (
-    40401,
-    40402,
-    40403,
-)  # a subject, version or schema. A bare 404 could be a proxy's, with the registry down.
+# A subject, version or schema. A bare 404 could be a proxy's, with the registry down.
+NOT_FOUND = (40401, 40402, 40403)
 READERS = {"AVRO": ("Avro", avro_reader), "PROTOBUF": ("Protobuf", protobuf_reader)}
 
 
@@ -33,10 +32,13 @@ class Frame(NamedTuple):
     schema_id: int | str
     header: bytes  # if that is where the id is
     body: bytes
+    optional_label: str | None = None  # the label's field, if the event may have none
 
 
 class Registry:
-    def __init__(self, settings: SchemaRegistry) -> None:
+    def __init__(self, settings: SchemaRegistry, optional_labels: dict[str, str]) -> None:
+        """`optional_labels` has the label's field, by topic, for topics that hold unlabeled events too."""
+        self._optional_labels = optional_labels
         options: dict[str, Any] = {"url": settings.url, "timeout": 5, "max.retries": 0}
         if settings.login:
             options["basic.auth.user.info"] = f"{settings.login.username}:{settings.login.secret()}"
@@ -48,10 +50,12 @@ class Registry:
         self._reader = lru_cache(maxsize=1000)(self._fetch_reader)
 
     def values(self, messages: Messages, misfits: Misfits) -> list[bytes | None]:
-        values, unknown = messages.values(), dict[int | str, Misfit]()
+        values = messages.values()
+        topics = messages.topics()
+        unknown: dict[int | str, Misfit] = {}
         for row, frame in _frames(values, messages, VALUE_HEADER):
             try:
-                values[row] = self._read(frame, unknown)
+                values[row] = self._read(frame._replace(optional_label=self._optional_labels.get(topics[row])), unknown)
             except Misfit as misfit:
                 misfits[row], values[row] = misfit, None
         return values
@@ -99,7 +103,9 @@ class Registry:
 
         def as_json(frame: Frame) -> bytes:
             try:
-                return msgspec.json.encode(read(frame.header, frame.body))
+                return msgspec.json.encode(read(frame.header, frame.body, frame.optional_label))
+            except Misfit:
+                raise
             except Exception:  # and whatever damaged bytes do
                 raise _misfit(f"doesn't match {kind} schema {schema_id}") from None
 

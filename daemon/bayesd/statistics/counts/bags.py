@@ -1,4 +1,4 @@
-"""A bag holds a batch's keys, in the form that both scoring and learning read. This also sums one into counts."""
+"""A bag holds the keys of some events, numbered, so that each distinct key is looked up or summed only once."""
 
 from typing import NamedTuple, get_args
 
@@ -7,7 +7,7 @@ from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Floats, Int16s, Int32s, Ints
 from bayesd.numeric.compiled import helper, kernel
-from bayesd.numeric.numbering import hash_slot, next_slot, number_keys
+from bayesd.numeric.numbering import number_keys
 from bayesd.statistics.counts.hash_table import SparseCounts
 from bayesd.statistics.counts.specs import Counting
 from bayesd.statistics.protocol import Labeled
@@ -21,135 +21,174 @@ NO_AMOUNTS = np.zeros(0)
 NO_NAMES = np.zeros(0, np.int64), np.zeros(0, np.uint8)
 
 
-class Bag(NamedTuple):
-    """Every event has the same number of segments, and segment s has the keys from `starts[s]` to `starts[s + 1]`."""
+class Items(NamedTuple):
+    """Every event has the same number of segments, and segment s has the items from `starts[s]` to `starts[s + 1]`."""
 
     segments_per_event: int
     starts: Ints
+    numbers: Int32s  # each item's key, as a place in the bag's keys
+    amounts: Floats  # how often it came. They may be left out where only presence is counted.
+
+
+class Bag(NamedTuple):
+    items: Items
+    # By distinct key:
     keys: Ints
-    amounts: Floats  # how often each came. It may be empty if only presence is counted.
+    tables: Int16s
+    origins: Int32s  # where it first came among the keys that the batch gave, which is how it is spelled
+
+    @property
+    def event_count(self) -> int:
+        return (len(self.items.starts) - 1) // self.items.segments_per_event
+
+    def of_events(self, events: Ints) -> "Bag":
+        """With only these events, which are in order, and only their keys."""
+        if len(events) == self.event_count:
+            return self
+        items = _items_of(self.items, events)
+        numbers, firsts = number_keys(items.numbers.astype(np.int64))
+        kept = items.numbers.take(firsts)
+        return Bag(
+            items._replace(numbers=numbers), self.keys.take(kept), self.tables.take(kept), self.origins.take(kept)
+        )
+
+    def to_counts(self, countings: Ints, labeled: Labeled) -> tuple[SparseCounts, Int32s]:
+        """The counts that its events teach, with no names, and their keys' origins. `countings` is by table."""
+        by_class = labeled.classes.astype(np.int16).argsort(kind="stable")  # short numbers sort faster
+        sizes, classes, values = _sum_by_key(self, countings, labeled, by_class)
+        held = slice(None) if sizes.all() else sizes.nonzero()[0]
+        counts = SparseCounts(self.keys[held], self.tables[held], sizes[held], classes, values, *NO_NAMES)
+        return counts, self.origins[held]
+
+
+def bag_of_terms(table_count: int, starts: Ints, keys: Ints, amounts: Floats = NO_AMOUNTS) -> Bag:
+    """Each event has a segment for each table. With no amounts, each key counts for 1."""
+    numbers, origins = number_keys(keys)
+    distinct = keys.take(origins)
+    items, tables = _merge_repeats(Items(table_count, starts, numbers, amounts), distinct)
+    return Bag(items, distinct, tables, origins)
+
+
+def bag_of_choices(tables: Int16s, keys: Ints) -> Bag:
+    """Each event has one segment, with a key for each of `tables` in turn."""
+    numbers, origins = number_keys(keys)
+    items = Items(1, np.arange(0, len(keys) + 1, len(tables)), numbers, NO_AMOUNTS)
+    return Bag(items, keys.take(origins), tables.take(origins % len(tables)), origins)
 
 
 @kernel
-def merge_repeats(segments_per_event: int, starts: Ints, keys: Ints, amounts: Floats) -> tuple[Bag, Int32s]:
-    """A bag with each key once in a segment, and where in that segment each first stood. It overwrites `keys`.
-
-    With no amounts, each key counts for 1.
-    """
-    longest = 0
-    for segment in range(len(starts) - 1):
-        longest = max(longest, starts[segment + 1] - starts[segment])
-    slots = np.zeros(8 * min(longest, 512) + 2 * longest + 1, np.int32)  # a merged key's place, plus one
-    merged_starts = np.zeros(len(starts), np.int64)
-    sums = np.empty(len(keys), np.float64)
-    first_places = np.empty(len(keys), np.int32)
+def _merge_repeats(given: Items, keys: Ints) -> tuple[Items, Int16s]:
+    """Leaves one item for each key of a segment, in place of the given ones. Also returns each key's table."""
+    numbers = given.numbers
+    starts = np.zeros(len(given.starts), np.int64)
+    amounts = np.empty(len(numbers), np.float64)
+    tables = np.empty(len(keys), np.int16)
+    last_items = np.full(len(keys), -1, np.int32)
     count = 0
     for segment in range(len(starts) - 1):
-        first = count  # slots that lead to earlier segments count as free
-        for at in range(starts[segment], starts[segment + 1]):
-            key = keys[uint64(at)]
-            if key == NO_KEY:
+        table = segment % given.segments_per_event
+        for at in range(given.starts[segment], given.starts[segment + 1]):
+            key = uint64(numbers[uint64(at)])
+            if keys[key] == NO_KEY:
+                tables[key] = 0
                 continue
-            slot = hash_slot(key, len(slots))
-            while slots[uint64(slot)] > first and keys[uint64(slots[uint64(slot)] - 1)] != key:
-                slot = next_slot(slot, len(slots))
-            amount = amounts[uint64(at)] if len(amounts) else 1.0
-            if slots[uint64(slot)] > first:
-                sums[uint64(slots[uint64(slot)] - 1)] += amount
-            else:
-                keys[uint64(count)] = key
-                sums[uint64(count)] = amount
-                first_places[uint64(count)] = at - starts[segment]
-                count += 1
-                slots[uint64(slot)] = count
-        merged_starts[segment + 1] = count
-    return Bag(segments_per_event, merged_starts, keys[:count], sums[:count]), first_places[:count]
+            # A new item is always written, and kept only if it is needed. A branch would often be guessed wrong.
+            is_new = last_items[key] < starts[segment]
+            item = count if is_new else last_items[key]
+            numbers[uint64(count)] = key
+            amounts[uint64(count)] = 0.0
+            amounts[uint64(item)] += given.amounts[uint64(at)] if len(given.amounts) else 1.0
+            last_items[key] = item
+            tables[key] = table
+            count += is_new
+        starts[segment + 1] = count
+    return Items(given.segments_per_event, starts, numbers[:count], amounts[:count]), tables
+
+
+@kernel
+def _items_of(items: Items, events: Ints) -> Items:
+    per_event = items.segments_per_event
+    starts = np.zeros(len(events) * per_event + 1, np.int64)
+    for segment in range(len(starts) - 1):
+        source = events[segment // per_event] * per_event + segment % per_event
+        starts[segment + 1] = starts[segment] + items.starts[source + 1] - items.starts[source]
+    numbers = np.empty(starts[-1], np.int32)
+    amounts = np.empty(starts[-1] if len(items.amounts) else 0, np.float64)
+    for place, event in enumerate(events):
+        shift = items.starts[event * per_event] - starts[place * per_event]
+        for at in range(starts[place * per_event], starts[(place + 1) * per_event]):
+            numbers[uint64(at)] = items.numbers[uint64(at + shift)]
+            if len(amounts):
+                amounts[uint64(at)] = items.amounts[uint64(at + shift)]
+    return Items(per_event, starts, numbers, amounts)
 
 
 @helper
-def counted(bag: Bag, at: int, counting: int) -> float:
-    """What the key at this place counts for, before its segment is scaled. Capping cuts a term's repeats."""
+def counted(items: Items, at: int, counting: int) -> float:
+    """What an item counts for, before its segment is scaled. Capping cuts a term's repeats."""
     if counting == PRESENCE:
         return 1.0
-    amount: float = bag.amounts[uint64(at)]
+    amount: float = items.amounts[uint64(at)]
     return min(amount, MOST_REPEATS) if counting == CAPPED else amount
 
 
 @helper
-def segment_scale(bag: Bag, segment: int, counting: int) -> float:
+def segment_scale(items: Items, segment: int, counting: int) -> float:
     """What a capped or scaled segment is multiplied by, so that no one event outweighs many."""
     if counting in (OCCURRENCES, PRESENCE):
         return 1.0
     total = largest = 0.0
-    for at in range(bag.starts[segment], bag.starts[segment + 1]):
-        total += counted(bag, at, counting)
-        largest = max(largest, counted(bag, at, counting))
+    for at in range(items.starts[segment], items.starts[segment + 1]):
+        total += counted(items, at, counting)
+        largest = max(largest, counted(items, at, counting))
     return min(1.0, MOST_TERMS / total, MOST_REPEATS / largest)
 
 
-class Segments(NamedTuple):
-    """For each of an event's segments."""
-
-    tables: Int16s
-    countings: Ints
-
-
-def count_bag(bag: Bag, segments: Segments, labeled: Labeled) -> tuple[SparseCounts, Ints]:
-    """The counts of some events, which are in order, with no names. Also where in the bag each key was first met."""
-    start = bag.starts[labeled.events[0] * bag.segments_per_event]
-    end = bag.starts[(labeled.events[-1] + 1) * bag.segments_per_event]
-    numbers, firsts = number_keys(bag.keys[start:end])
-    by_class = labeled.classes.astype(np.int16).argsort(kind="stable")  # short numbers sort faster
-    sizes, tables, classes, values = _sum_by_key(bag, segments, labeled, by_class, numbers, len(firsts))
-    places = firsts + start
-    if not sizes.all():  # NO_KEY, and the keys of unlabeled events that lie between
-        held = sizes.nonzero()[0]
-        places, tables, sizes = places[held], tables[held], sizes[held]
-    return SparseCounts(bag.keys[places], tables, sizes, classes, values, *NO_NAMES), places
-
-
 @kernel
-def _sum_by_key(
-    bag: Bag, segments: Segments, labeled: Labeled, by_class: Ints, numbers: Int32s, key_count: int
-) -> tuple[Int16s, Int16s, Int16s, Floats]:
-    """Each key's number of classes and its table, and then its classes and their counts.
+def _sum_by_key(bag: Bag, countings: Ints, labeled: Labeled, by_class: Ints) -> tuple[Int16s, Int16s, Floats]:
+    """Each key's number of classes, and then each key's classes and counts in turn.
 
-    Events are taken class by class, so a key's entry is complete once its class has changed.
+    The events are summed class by class, into one entry for each key and class. The entries are then sorted by key.
     """
-    per_event = bag.segments_per_event
-    first = bag.starts[labeled.events[0] * per_event]  # where `numbers` begins
-    sizes = np.zeros(key_count, np.int16)
-    tables = np.empty(key_count, np.int16)
-    last_classes = np.full(key_count, -1, np.int16)
-    for place in by_class:
-        label = labeled.classes[place]
-        for part in range(per_event):
-            segment = labeled.events[place] * per_event + part
-            for at in range(bag.starts[segment], bag.starts[segment + 1]):
-                key = uint64(numbers[uint64(at - first)])
-                sizes[key] += last_classes[key] != label and bag.keys[uint64(at)] != NO_KEY
-                last_classes[key] = label
-                tables[key] = segments.tables[part]
+    items = bag.items
+    entry_keys = np.empty(len(items.numbers), np.int32)
+    entry_classes = np.empty(len(items.numbers), np.int16)
+    entry_counts = np.empty(len(items.numbers), np.float64)
+    last_entries = np.full(len(bag.keys), -1, np.int32)
+    entry_count = first_of_class = 0
+    label = -1
+    for event in by_class:
+        if labeled.classes[event] != label:
+            label = labeled.classes[event]
+            first_of_class = entry_count
+        for table, counting in enumerate(countings):
+            segment = event * items.segments_per_event + table
+            weight = labeled.weights[event] * segment_scale(items, segment, counting)
+            for at in range(items.starts[segment], items.starts[segment + 1]):
+                key = uint64(items.numbers[uint64(at)])
+                if last_entries[key] < first_of_class:
+                    if bag.keys[key] == NO_KEY:
+                        continue
+                    last_entries[key] = entry_count
+                    entry_keys[entry_count] = key
+                    entry_classes[entry_count] = label
+                    entry_counts[entry_count] = 0.0
+                    entry_count += 1
+                entry_counts[uint64(last_entries[key])] += weight * counted(items, at, counting)
 
-    entries = np.empty(key_count, np.int32)  # each key's current one
-    entry_count = 0
-    for number in range(key_count):
-        entries[number] = entry_count - 1
-        entry_count += sizes[number]
-        last_classes[number] = -1
-
+    sizes = np.zeros(len(bag.keys), np.int16)
+    for entry in range(entry_count):
+        sizes[uint64(entry_keys[entry])] += 1
+    next_places = np.empty(len(sizes), np.int32)
+    place = 0
+    for number in range(len(sizes)):
+        next_places[number] = place
+        place += sizes[number]
     classes = np.empty(entry_count, np.int16)
-    values = np.zeros(entry_count, np.float64)
-    for place in by_class:
-        label = labeled.classes[place]
-        for part, counting in enumerate(segments.countings):
-            segment = labeled.events[place] * per_event + part
-            weight = labeled.weights[place] * segment_scale(bag, segment, counting)
-            for at in range(bag.starts[segment], bag.starts[segment + 1]):
-                key = uint64(numbers[uint64(at - first)])
-                if sizes[key]:
-                    entries[key] += last_classes[key] != label
-                    last_classes[key] = label
-                    classes[uint64(entries[key])] = label
-                    values[uint64(entries[key])] += weight * counted(bag, at, counting)
-    return sizes, tables, classes, values
+    counts = np.empty(entry_count, np.float64)
+    for entry in range(entry_count):
+        key = uint64(entry_keys[entry])
+        classes[uint64(next_places[key])] = entry_classes[entry]
+        counts[uint64(next_places[key])] = entry_counts[entry]
+        next_places[key] += 1
+    return sizes, classes, counts

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
 
-from bayesd.numeric.arrays import Flags, Floats, Floats2, Ints, Ints2, side_by_side
+from bayesd.numeric.arrays import Flags, Floats, Floats2, Int16s, Ints, Ints2, side_by_side
 from bayesd.numeric.coded import Coded
 from bayesd.numeric.compiled import kernel
-from bayesd.numeric.numbering import hash_slot
 from bayesd.statistics.buckets import bucket_of
 from bayesd.statistics.columns import LayoutBuilder
-from bayesd.statistics.counts.bags import LONGEST_NAME, NO_AMOUNTS, PRESENCE, Bag, Segments, count_bag
+from bayesd.statistics.counts.bags import LONGEST_NAME, PRESENCE, Bag, bag_of_choices
 from bayesd.statistics.counts.combinations import (
     TABLE_ID,
     Cell,
@@ -24,7 +23,7 @@ from bayesd.statistics.counts.combinations import (
 )
 from bayesd.statistics.counts.descriptions import VALUES_DESCRIBED, commonest_values
 from bayesd.statistics.counts.hash_table import to_spellings
-from bayesd.statistics.counts.ratios import RULES, Memo, Ratios, new_memo, work_out
+from bayesd.statistics.counts.ratios import NO_PARENT, RULES, Ratios, Smoothing
 from bayesd.statistics.counts.specs import COARSE, FINE, HOUR, VALUES, ChoiceSpec, Rule, smoothed
 from bayesd.statistics.counts.store import CountRecord, CountStore
 from bayesd.statistics.protocol import Classes, Evidence, FeatureColumns, Labeled, Scorer
@@ -35,23 +34,24 @@ BUCKET_PRECISIONS = {COARSE: 1, FINE: 6}  # log2 of the buckets in an octave
 COMBINATION_PSEUDO_COUNT = 0.25
 HOURS = [f"{hour:02}:00" for hour in range(24)]
 WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]  # from 1 January 1970
-NONE = -1  # as a column or a feature
-WORKING_BYTES = 40  # for each choice of an event
+NO_FEATURE = -1
+COUNTINGS = np.array([PRESENCE])
+WORKING_BYTES = 32  # for each choice of an event
 
 
 class Choices(NamedTuple):
-    keys: Ints2  # [event, choice]: the single tables', then the pairs', then the cells'
+    bag: Bag  # each event has an item for each choice: the single tables', then the pairs', then the cells'
     names: dict[int, Coded]  # by choice, for those that aren't buckets or combinations
 
 
 class ChoiceLayout(NamedTuple):
     """By choice."""
 
-    tables: Ints
+    tables: Int16s
     columns: Ints
-    parents: Ints2  # two columns, or NONE: what they say is expected already, so the choice tells only the rest
+    parents: Ints2  # two earlier choices, or NO_PARENT
     is_named: Flags
-    features: Ints  # for a category, whose unknown values are watched; otherwise NONE
+    features: Ints  # for a category, whose unknown values are watched; otherwise NO_FEATURE
 
 
 class Buckets(NamedTuple):
@@ -73,7 +73,6 @@ class ChoiceScorer(Scorer[Choices, Ratios]):
         self._numbers = [name.feature for name in names if name.part == COARSE]
         self._members = members_of(pairs, cells, names, self._numbers)
         self._layout = _lay_out(specs, pairs, cells, builder)
-        self._segments = Segments(self._layout.tables.astype(np.int16), np.full(len(self._layout.tables), PRESENCE))
 
         # All combinations share one table, after the single ones.
         self._table_ids = np.array([name.id for name in names] + [TABLE_ID] * bool(pairs or cells))
@@ -101,31 +100,30 @@ class ChoiceScorer(Scorer[Choices, Ratios]):
         numbers = side_by_side(columns, self._numbers, event_count)
         _add_bucket_keys(self._buckets, numbers, numbers.view(np.int64), keys)
         add_combination_keys(self._members, numbers.view(np.int64), keys)
-        return Choices(keys, names)
+        return Choices(bag_of_choices(self._layout.tables, keys.reshape(-1)), names)
 
     def working_bytes(self, columns: FeatureColumns) -> int:
         return WORKING_BYTES * len(self._layout.tables)
 
     def prepare(self, store: CountStore, classes: Classes) -> Ratios:
         totals = np.maximum(store.totals(self._table_ids, len(classes.weights)), 0)
-        vocabularies = np.maximum(store.key_counts(self._table_ids), 1.0)
-        return Ratios(store.view(), RULES[self._rule], self._pseudo_counts, totals, vocabularies)
+        vocabularies = np.ones(len(self._table_ids))
+        if self._rule == "multinomial":
+            vocabularies = np.maximum(store.key_counts(self._table_ids), vocabularies)
+        return Ratios(store.view(), Smoothing(RULES[self._rule], self._pseudo_counts, totals, vocabularies))
 
     def score(self, prepared: Ratios, observed: Choices, events: Ints, evidence: Evidence) -> None:
-        memo = new_memo(len(events) * observed.keys.shape[1], prepared.totals.shape[1])
-        _score_choices(prepared, observed.keys, events, self._layout, memo, evidence)
+        bag = observed.bag.of_events(events)
+        logs, is_seen = prepared.logs(bag.keys, bag.tables, _parents_of_keys(bag, self._layout.parents))
+        _add_choices(bag, logs, is_seen, self._layout, evidence)
 
     def summarise(self, observed: Choices, labeled: Labeled, store: CountStore) -> CountRecord | None:
-        keys = observed.keys[labeled.events]
-        choice_count = keys.shape[1]
-        bag = Bag(choice_count, np.arange(keys.size + 1), keys.reshape(-1), NO_AMOUNTS)
-        counts, places = count_bag(bag, self._segments, labeled._replace(events=np.arange(len(keys))))
+        counts, origins = observed.bag.of_events(labeled.events).to_counts(COUNTINGS, labeled)
         if not len(counts.keys):
             return None
         readable = self._layout.is_named[counts.tables].nonzero()[0]
         if len(unnamed := readable[~store.has_names(counts.keys[readable])]):
-            owners, choices = np.divmod(places[unnamed], choice_count)
-            spots = zip(labeled.events[owners].tolist(), choices.tolist())
+            spots = (divmod(origin, len(self._layout.tables)) for origin in origins[unnamed].tolist())
             names = [observed.names[choice].value(event)[:LONGEST_NAME] for event, choice in spots]
             counts = counts._replace(named=unnamed, spellings=to_spellings(names))
         return CountRecord(self._table_ids, counts)
@@ -158,34 +156,33 @@ def _combinations(specs: list[ChoiceSpec], builder: LayoutBuilder) -> tuple[list
 
 
 def _lay_out(specs: list[ChoiceSpec], pairs: list[Pair], cells: list[Cell], builder: LayoutBuilder) -> ChoiceLayout:
+    choices = {spec.table.name: choice for choice, spec in enumerate(specs)}
     columns = []
     parents = []
     features = []
-    column_of = {}
     for spec in specs:
         name = spec.table.name
-        column_of[name] = builder.add_for_feature(name.feature, name.part, spec.initial_weight, spec.family)
-        columns.append(column_of[name])
-        parents.append([column_of[name._replace(part=COARSE)] if name.part == FINE else NONE, NONE])
-        features.append(builder.feature_indexes[name.feature] if name.part == VALUES else NONE)
+        columns.append(builder.add_for_feature(name.feature, name.part, spec.initial_weight, spec.family))
+        parents.append([choices[name._replace(part=COARSE)] if name.part == FINE else NO_PARENT, NO_PARENT])
+        features.append(builder.feature_indexes[name.feature] if name.part == VALUES else NO_FEATURE)
     for pair in pairs:
         columns.append(builder.add(pair.column, [name.feature for name in pair.tables]))
-        parents.append([column_of[name] for name in pair.tables])
+        parents.append([choices[name] for name in pair.tables])
     shared_columns = {}
     for cell in cells:
         if cell.column not in shared_columns:
             shared_columns[cell.column] = builder.add(cell.column, [name.feature for name in cell.draws])
         columns.append(shared_columns[cell.column])
-        parents.append([NONE, NONE])
+        parents.append([NO_PARENT, NO_PARENT])
 
     combination_count = len(pairs) + len(cells)
     is_named = [spec.table.name.part not in BUCKET_PRECISIONS for spec in specs]
     return ChoiceLayout(
-        tables=np.minimum(np.arange(len(columns)), len(specs)),
+        tables=np.minimum(np.arange(len(columns)), len(specs)).astype(np.int16),
         columns=np.array(columns),
         parents=np.array(parents),
         is_named=np.array(is_named + [False] * combination_count),
-        features=np.array(features + [NONE] * combination_count),
+        features=np.array(features + [NO_FEATURE] * combination_count),
     )
 
 
@@ -222,32 +219,38 @@ def _add_bucket_keys(buckets: Buckets, numbers: Floats2, bits: Ints2, keys: Ints
 
 
 @kernel
-def _score_choices(
-    ratios: Ratios, keys: Ints2, events: Ints, layout: ChoiceLayout, memo: Memo, evidence: Evidence
-) -> None:
-    """A choice with parents is measured against the class totals times its parents' lifts."""
-    scores = evidence.values
-    totals = np.empty(scores.shape[2], np.float64)
-    for place, event in enumerate(events):
-        for choice, table in enumerate(layout.tables):
-            key = keys[event, choice]
-            if key == NO_KEY:
-                continue
-            slot = hash_slot(key, len(memo.keys))
-            if memo.keys[uint64(slot)] != key:
-                first_parent = layout.parents[choice, 0]
-                second_parent = layout.parents[choice, 1]
-                for label in range(len(totals)):
-                    totals[label] = ratios.totals[table, label]
-                    if first_parent != NONE:
-                        second = scores[place, second_parent, label] if second_parent != NONE else 0.0
-                        totals[label] *= math.exp(scores[place, first_parent, label] + second)
-                work_out(ratios, table, key, totals, memo, slot)
+def _parents_of_keys(bag: Bag, parents_of_choices: Ints2) -> Ints2:
+    """A key has the same parents wherever it comes. Keys are numbered in the order that they first come."""
+    parents = np.empty((len(bag.keys), 2), np.int64)
+    numbers = bag.items.numbers
+    next_key = 0
+    for first in range(0, len(numbers), len(parents_of_choices)):
+        for choice in range(len(parents_of_choices)):
+            if numbers[uint64(first + choice)] == next_key:
+                for side in range(2):
+                    parent = parents_of_choices[choice, side]
+                    parents[next_key, side] = NO_PARENT if parent == NO_PARENT else numbers[first + parent]
+                next_key += 1
+    return parents
 
-            is_seen = memo.is_seen[uint64(slot)]
-            if is_seen:
-                for label in range(len(totals)):
-                    scores[place, uint64(layout.columns[choice]), label] += memo.logs[uint64(slot), label]
-            evidence.is_known[place] |= is_seen and layout.is_named[choice]
-            if layout.features[choice] != NONE:
-                evidence.unknown_shares[place, layout.features[choice]] = 0.0 if is_seen else 1.0
+
+@kernel
+def _add_choices(bag: Bag, logs: Floats2, is_seen: Flags, layout: ChoiceLayout, evidence: Evidence) -> None:
+    """A key goes to the column of its choice in this event. Two cells can have the same key."""
+    event_count, _, class_count = evidence.values.shape
+    choice_count = len(layout.columns)
+    for event in range(event_count):
+        scores = evidence.values[event]
+        numbers = bag.items.numbers[event * choice_count : (event + 1) * choice_count]
+        for choice in range(choice_count):
+            key = uint64(numbers[choice])
+            column = uint64(layout.columns[choice])
+            if class_count == 2:  # only the gap between them matters
+                scores[column, 1] += logs[key, 1] - logs[key, 0]
+            else:
+                for label in range(class_count):
+                    scores[column, label] += logs[key, label]
+            if layout.is_named[choice] and bag.keys[key] != NO_KEY:
+                evidence.is_known[event] |= is_seen[key]
+                if layout.features[choice] != NO_FEATURE:
+                    evidence.unknown_shares[event, layout.features[choice]] = 0.0 if is_seen[key] else 1.0

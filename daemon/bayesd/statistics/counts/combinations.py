@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Ints, Ints2
 from bayesd.numeric.compiled import helper, kernel
@@ -124,27 +125,36 @@ def _shifted_bucket(bits: int, draw: int, precision: int) -> int:
     return (bits + shift) >> dropped_bits
 
 
+@helper
+def _cell_key(members: Members, start: int, end: int, keys: Ints, number_bits: Ints) -> int:
+    """Of the cell that has the members from `start` up to `end`, for an event with these single keys and numbers."""
+    total = 0
+    is_whole = True
+    for member in range(uint64(start), uint64(end)):
+        key = keys[uint64(members.choices[member])]
+        is_whole &= key != NO_KEY
+        if members.numbers[member] != NO_NUMBER:
+            bits = number_bits[uint64(members.numbers[member])]
+            key = _shifted_bucket(bits, members.draws[member], members.precisions[member])
+        total += _term_of(key + (members.draws[member] | 1))
+    return (total >> 40) % CELL_KEYS + 1 if is_whole else NO_KEY
+
+
 @kernel
 def add_combination_keys(members: Members, number_bits: Ints2, keys: Ints2) -> None:
     """Fills in the last columns of `keys`, as [event, choice], from the single keys before them."""
-    first_column = keys.shape[1] - len(members.ends)
+    first_pair = keys.shape[1] - len(members.ends)
     for event in range(len(keys)):
-        start = 0
-        for combination, end in enumerate(members.ends):
-            is_cell = combination >= members.pair_count
-            total = 0
-            is_whole = True
-            for member in range(start, end):
-                key = keys[event, members.choices[member]]
-                is_whole &= key != NO_KEY
-                if members.numbers[member] != NO_NUMBER:
-                    bits = number_bits[event, members.numbers[member]]
-                    key = _shifted_bucket(bits, members.draws[member], members.precisions[member])
-                total += _term_of(key + (members.draws[member] | 1) if is_cell else key)
-            if is_cell:
-                total = (total >> 40) % CELL_KEYS + 1
-            keys[event, first_column + combination] = total if is_whole else NO_KEY
-            start = end
+        own = keys[event]
+        for pair in range(members.pair_count):
+            first = own[uint64(members.choices[2 * pair])]
+            second = own[uint64(members.choices[2 * pair + 1])]
+            is_whole = (first != NO_KEY) & (second != NO_KEY)
+            own[first_pair + pair] = _term_of(first) + _term_of(second) if is_whole else NO_KEY
+        start = 2 * members.pair_count
+        for cell in range(members.pair_count, len(members.ends)):
+            own[first_pair + cell] = _cell_key(members, start, members.ends[cell], own, number_bits[event])
+            start = members.ends[cell]
 
 
 @kernel

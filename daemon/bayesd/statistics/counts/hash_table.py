@@ -13,9 +13,10 @@ import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
 from numpy.typing import NDArray
 
-from bayesd.numeric.arrays import ROUNDING, Bytes, Flags, Floats, Floats2, Int16s, Ints, Ints2, UInt32s, padded
+from bayesd.numeric.arrays import ROUNDING, Bytes, Floats, Floats2, Int16s, Int32s, Ints, Ints2, UInt32s, padded
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.numeric.numbering import GOLDEN_RATIO, hash_slot, next_slot
+from bayesd.numeric.prefetch import AHEAD, prefetch
 from bayesd.statistics.protocol import NO_CLASS
 
 ROW = np.dtype([("key", "i8"), ("first", "i4"), ("name", "i4"), ("size", "i2"), ("table", "i2")])
@@ -73,20 +74,24 @@ def empty_table() -> HashTable:
 
 def add_counts(table: HashTable, totals: Totals, counts: SparseCounts, transfer: Transfer) -> HashTable:
     """Returns the table, which has new arrays if it had to grow."""
+    rows = find_rows(table, counts.keys)
+    new_rows, new_entries = _room_needed(rows, counts.sizes)
+    rows_used, entries_used, names_used = table.used.tolist()
+    table = _with_room(table, rows_used + new_rows, entries_used + new_entries, names_used + len(counts.spellings))
     done = 0
     while True:
-        done, rows_needed, entries_needed = _add_until_full(table, totals, counts, transfer, done)
-        if done == len(counts.keys):
+        done, entries_needed = _add_until_full(table, totals, counts, transfer, rows, done)
+        if done == len(rows):
             break
-        table = _with_room(table, rows_needed, entries_needed)
+        table = table._replace(entries=_grown(table.entries, entries_needed))
     if len(counts.named):
-        table = table._replace(names=_grown(table.names, table.used[NAMES] + len(counts.spellings)))
-        _add_names(table, counts)
+        _add_names(table, counts, rows)
     return table
 
 
-def _with_room(table: HashTable, rows: int, entries: int) -> HashTable:
-    larger = table._replace(rows=_grown(table.rows, rows), entries=_grown(table.entries, entries))
+def _with_room(table: HashTable, rows: int, entries: int, names: int) -> HashTable:
+    arrays = _grown(table.rows, rows), _grown(table.entries, entries), _grown(table.names, names)
+    larger = HashTable(table.slots, *arrays, table.used)
     if larger.rows is not table.rows:
         larger = larger._replace(slots=np.zeros(int(len(larger.rows) * SLOTS_PER_ROW) + 1, np.uint32))
         _fill_slots(larger)
@@ -124,6 +129,26 @@ def find_row(table: HashTable, key: int) -> int:
     return row if table.rows[uint64(row)].size else NO_ROW
 
 
+@kernel
+def find_rows(table: HashTable, keys: Ints) -> Int32s:
+    rows = np.empty(len(keys), np.int32)
+    for at in range(len(keys)):
+        if at + 2 * AHEAD < len(keys):
+            prefetch(table.slots, hash_slot(keys[uint64(at + 2 * AHEAD)], len(table.slots)))
+            nearer = hash_slot(keys[uint64(at + AHEAD)], len(table.slots))
+            prefetch(table.rows, table.slots[uint64(nearer)] & ROW_MASK)
+        rows[at] = find_row(table, keys[at])
+    return rows
+
+
+@helper
+def prefetch_entries(table: HashTable, rows: Int32s, at: int) -> None:
+    """For a loop over these rows that has reached `at`."""
+    if at + 2 * AHEAD < len(rows):
+        prefetch(table.rows, rows[uint64(at + 2 * AHEAD)])
+        prefetch(table.entries, table.rows[uint64(rows[uint64(at + AHEAD)])].first)
+
+
 @helper
 def _room_for(size: int) -> int:
     room = min(size, 1)
@@ -133,8 +158,21 @@ def _room_for(size: int) -> int:
 
 
 @kernel
+def _room_needed(rows: Int32s, sizes: Int16s) -> tuple[int, int]:
+    """The rows and entries that the keys with no row will take."""
+    new_rows = new_entries = 0
+    for at in range(len(rows)):
+        if rows[at] == NO_ROW:
+            new_rows += 1
+            new_entries += _room_for(sizes[at])
+    return new_rows, new_entries
+
+
+@kernel
 def _fill_slots(table: HashTable) -> None:
     for row in range(1, table.used[ROWS]):
+        if row + AHEAD < table.used[ROWS]:
+            prefetch(table.slots, hash_slot(table.rows[row + AHEAD].key, len(table.slots)))
         if table.rows[row].size:
             key = table.rows[row].key
             slot = hash_slot(key, len(table.slots))
@@ -149,95 +187,93 @@ def _new_row(table: HashTable, key: int, table_index: int) -> int:
     row: int = table.used[ROWS]
     table.used[ROWS] += 1
     table.slots[uint64(_find_slot(table, key))] = row | _mark(key) << ROW_BITS
-    table.rows[row].key = key
-    table.rows[row].table = table_index
+    table.rows[uint64(row)].key = key
+    table.rows[uint64(row)].table = table_index
     return row
 
 
 @helper
-def _copy_entry(entries: Entries, source: int, target: int) -> None:
-    entries[target].label = entries[source].label
-    entries[target].count = entries[source].count
+def _set_entry(entries: Entries, at: int, label: int, count: float) -> None:
+    entries[uint64(at)].label = label
+    entries[uint64(at)].count = count
 
 
 @helper
-def _append_entry(table: HashTable, row_index: int, label: int, count: float) -> None:
-    row = table.rows[row_index]
-    if row.size == _room_for(row.size):
-        for offset in range(row.size):
-            _copy_entry(table.entries, row.first + offset, table.used[ENTRIES] + offset)
+def _spread_out(table: HashTable, row_index: int, by_class: Floats, classes: Ints) -> int:
+    """Puts a row's counts in their classes' places, and lists those classes. Returns how many they are."""
+    row = table.rows[uint64(row_index)]
+    for offset in range(row.size):
+        entry = table.entries[uint64(row.first + offset)]
+        classes[offset] = entry.label
+        by_class[uint64(entry.label)] = entry.count
+    return row.size  # type: ignore[no-any-return]
+
+
+@helper
+def _gather_in(table: HashTable, row_index: int, by_class: Floats, classes: Ints) -> None:
+    """The reverse of `_spread_out`, which also clears the counts. The row moves if it has outgrown its room."""
+    row = table.rows[uint64(row_index)]
+    if len(classes) > _room_for(row.size):
         row.first = table.used[ENTRIES]
-        table.used[ENTRIES] += _room_for(row.size + 1)
-    table.entries[row.first + row.size].label = label
-    table.entries[row.first + row.size].count = count
-    row.size += 1
-
-
-@helper
-def _add_to_entry(table: HashTable, row_index: int, offset: int, count: float, allows_negative: bool) -> float:
-    """Returns what was really added. An entry that is used up is left at zero."""
-    entry = table.entries[table.rows[row_index].first + offset]
-    if not allows_negative and entry.count + count <= ROUNDING * entry.count:
-        count = -entry.count
-    entry.count += count
-    return count
-
-
-@helper
-def _drop_zeros(table: HashTable, row_index: int, offsets: Ints) -> None:
-    """Also sets the offsets of the row's classes back to -1."""
-    row = table.rows[row_index]
-    kept = 0
-    for at in range(row.first, row.first + row.size):
-        offsets[table.entries[at].label] = -1
-        if table.entries[at].count:
-            _copy_entry(table.entries, at, row.first + kept)
-            kept += 1
-    row.size = kept
+        table.used[ENTRIES] += _room_for(len(classes))
+    size = 0
+    for label in classes:
+        if by_class[uint64(label)]:
+            _set_entry(table.entries, row.first + size, label, by_class[uint64(label)])
+            by_class[uint64(label)] = 0.0
+            size += 1
+    row.size = size
 
 
 @kernel
 def _add_until_full(
-    table: HashTable, totals: Totals, counts: SparseCounts, transfer: Transfer, done: int
-) -> tuple[int, int, int]:
-    """Adds the keys from `done` on. Returns how far it got, and how many rows and entries it needs to go on."""
-    offsets = np.full(totals.counts.shape[1], -1, np.int64)  # by class, its entry's place in the current row
+    table: HashTable, totals: Totals, counts: SparseCounts, transfer: Transfer, rows: Int32s, done: int
+) -> tuple[int, int]:
+    """Adds the keys from `done` on, and notes new ones' rows. Returns where it stopped, and the room it needs."""
+    by_class = np.zeros(totals.counts.shape[1], np.float64)
+    classes = np.empty(2 * len(by_class), np.int64)  # that the current row has
     end = 0
-    for at, key in enumerate(counts.keys):
+    for at in range(len(rows)):
         start = end
         end += counts.sizes[at]
         if at < done:
             continue
-        row = find_row(table, key)
-        size_before = table.rows[row].size
-        entries_needed = table.used[ENTRIES] + 4 * (size_before + end - start)  # for all the moves that it may take
-        if table.used[ROWS] == len(table.rows) or entries_needed > len(table.entries):
-            # An empty table is sure to need room for all. In another, many of the keys may be held already.
-            keys_left = len(counts.keys) - at if table.used[ROWS] == 1 else (len(counts.keys) - at) // 4 + 1
-            rows_needed = table.used[ROWS] + keys_left * (table.used[ROWS] == len(table.rows))
-            return at, rows_needed, entries_needed + keys_left * (entries_needed > len(table.entries))
-
+        prefetch_entries(table, rows, at)
+        if at + AHEAD < len(rows) and rows[at + AHEAD] == NO_ROW:
+            prefetch(table.slots, hash_slot(counts.keys[at + AHEAD], len(table.slots)))
         table_index = transfer.tables[counts.tables[at]]
-        for offset in range(size_before):
-            offsets[table.entries[table.rows[row].first + offset].label] = offset
+        row = rows[at]
+        if row == NO_ROW:
+            row = find_row(table, counts.keys[at])  # the same key may have come earlier in this record
+        size_before = table.rows[uint64(row)].size
+        entries_needed = table.used[ENTRIES] + _room_for(min(size_before + end - start, len(classes)))
+        if entries_needed > len(table.entries):
+            return at, entries_needed
+
+        class_count = _spread_out(table, row, by_class, classes)
         for given in range(start, end):
-            label = transfer.classes[counts.classes[given]]
-            count = counts.values[given] * transfer.factor
+            label = transfer.classes[uint64(counts.classes[uint64(given)])]
             if label == NO_CLASS:
                 continue
-            if offsets[label] >= 0:
-                totals.counts[table_index, label] += _add_to_entry(
-                    table, row, offsets[label], count, transfer.allows_negative
-                )
-            elif count > 0 or (count < 0 and transfer.allows_negative):
-                row = row or _new_row(table, key, table_index)
-                offsets[label] = table.rows[row].size
-                _append_entry(table, row, label, count)
-                totals.counts[table_index, label] += count
-        _drop_zeros(table, row, offsets)
-        totals.sizes[table_index, ROWS] += (table.rows[row].size > 0) - (size_before > 0)
-        totals.sizes[table_index, ENTRIES] += table.rows[row].size - size_before
-    return len(counts.keys), 0, 0
+            before = by_class[uint64(label)]
+            after = before + counts.values[uint64(given)] * transfer.factor
+            if after <= ROUNDING * before and not transfer.allows_negative:
+                after = 0.0
+            if after and not before:
+                classes[class_count] = label
+                class_count += 1
+            by_class[uint64(label)] = after
+            totals.counts[table_index, label] += after - before
+        if not class_count:
+            continue
+        if row == NO_ROW:
+            row = _new_row(table, counts.keys[at], table_index)
+        rows[at] = row
+        _gather_in(table, row, by_class, classes[:class_count])
+        size = table.rows[uint64(row)].size
+        totals.sizes[table_index, ROWS] += (size > 0) - (size_before > 0)
+        totals.sizes[table_index, ENTRIES] += size - size_before
+    return len(rows), 0
 
 
 @helper
@@ -258,26 +294,14 @@ def _name_length(names: Bytes, start: int) -> int:
 
 
 @kernel
-def _add_names(table: HashTable, counts: SparseCounts) -> None:
+def _add_names(table: HashTable, counts: SparseCounts, rows: Int32s) -> None:
     start = 0
     for at in counts.named:
-        row = find_row(table, counts.keys[at])
+        row = rows[at]
         if row != NO_ROW and table.rows[row].name == NO_NAME:
             table.rows[row].name = table.used[NAMES]
             table.used[NAMES] += _copy_name(counts.spellings, start, table.names, table.used[NAMES])
         start += _name_length(counts.spellings, start)
-
-
-@kernel
-def find_keys(table: HashTable, keys: Ints) -> tuple[Flags, Flags]:
-    """Which of the keys have counts, and which have a name too."""
-    is_held = np.empty(len(keys), np.bool_)
-    is_named = np.empty(len(keys), np.bool_)
-    for at, key in enumerate(keys):
-        row = find_row(table, key)
-        is_held[at] = row != NO_ROW
-        is_named[at] = table.rows[row].name != NO_NAME
-    return is_held, is_named
 
 
 @kernel

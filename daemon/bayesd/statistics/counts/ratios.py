@@ -7,87 +7,105 @@ With n the key's count in the class, N the class's total in the table, and a the
     complement   the inverse of that, over all the other classes (Rennie and others, 2003)
     bernoulli    (n + a) / (N − n + a), where N is the weight of the events that had the feature
 
-A key that the model has never seen says nothing.
+A key that the model has never seen says nothing. A key may have *parents*, such as the two values of a pair. What they
+say is expected already, so N is multiplied by their lifts, and the key tells only the rest.
 """
 
-import math
 from typing import NamedTuple, get_args
 
 import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
 
-from bayesd.numeric.arrays import TINY, Flags, Floats, Floats2, Ints
+from bayesd.numeric.arrays import TINY, Flags, Floats, Floats2, Int16s, Ints, Ints2
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.statistics.counts.specs import Rule
-from bayesd.statistics.counts.view import View, read_counts
+from bayesd.statistics.counts.view import View, dense_counts
 
 RULES = {rule: number for number, rule in enumerate(get_args(Rule))}
 LIFT, MULTINOMIAL, COMPLEMENT = RULES["lift"], RULES["multinomial"], RULES["complement"]
-MOST_SLOTS, MOST_LOGS = 1 << 16, 1 << 21  # of a memo
+NO_PARENT = -1
+NO_PARENTS = np.zeros((0, 2), np.int64)
 
 
-class Ratios(NamedTuple):
-    """All that the ratios of some tables' keys are worked out from."""
-
-    counts: View
+class Smoothing(NamedTuple):
     rule: int
     pseudo_counts: Floats  # by table
     totals: Floats2  # N, as [table, class]
     vocabularies: Floats  # by table
 
 
-class Memo(NamedTuple):
-    """The evidence of the keys that a kernel has met lately. Each key has one slot, and takes it from any other."""
+class Ratios(NamedTuple):
+    """All that the evidence of some tables' keys is worked out from."""
 
-    keys: Ints
-    is_seen: Flags
-    spreads: Floats  # the standard deviation of a key's logs, which says how well it parts the classes
-    logs: Floats2  # [slot, class]
+    view: View
+    smoothing: Smoothing
 
+    @property
+    def class_count(self) -> int:
+        return int(self.smoothing.totals.shape[1])
 
-@kernel
-def new_memo(lookups: int, class_count: int) -> Memo:
-    slot_count = max(min(lookups, MOST_SLOTS, MOST_LOGS // class_count), 1)
-    keys = np.zeros(slot_count, np.int64)
-    logs = np.empty((slot_count, class_count), np.float64)
-    return Memo(keys, np.empty(slot_count, np.bool_), np.empty(slot_count, np.float64), logs)
+    def logs(self, keys: Ints, tables: Int16s, parents: Ints2 = NO_PARENTS) -> tuple[Floats2, Flags]:
+        """Each key's evidence as [key, class], and whether the model has seen it. Parents are earlier keys' places."""
+        ratios = dense_counts(self.view, keys, self.class_count)
+        is_seen = _counts_to_ratios(self.smoothing, tables, parents, ratios)
+        return np.log(ratios, out=ratios), is_seen
 
 
 @helper
-def work_out(ratios: Ratios, table: int, key: int, totals: Floats, memo: Memo, slot: int) -> None:
-    """Puts the key's evidence in the memo's slot. `totals` is N by class."""
-    logs = memo.logs[uint64(slot)]
-    key_total = read_counts(ratios.counts, key, logs)
-    memo.keys[uint64(slot)] = key
-    memo.is_seen[uint64(slot)] = key_total > 0
-    if not key_total:
-        return
-
-    table_total = 0.0
-    for label in range(len(logs)):
-        table_total += totals[label]
-    pseudo_count = ratios.pseudo_counts[table]
-    if ratios.rule == LIFT:
-        share = key_total / max(table_total, TINY)
-        for label in range(len(logs)):
-            logs[label] = (logs[label] + pseudo_count) / (totals[label] * share + pseudo_count)
+def _ratio(
+    rule: int, count: float, key_total: float, total: float, table_total: float, pseudo_count: float, vocabulary: float
+) -> float:
+    """Under any rule but lift."""
+    if rule == MULTINOMIAL:
+        ratio = (count + pseudo_count) / (total + pseudo_count * vocabulary)
+    elif rule == COMPLEMENT:
+        others_total = max(table_total - total, 0.0)
+        others_count = max(key_total - count, 0.0)
+        ratio = (others_total + pseudo_count * vocabulary) / (others_count + pseudo_count)
     else:
-        smoothing = pseudo_count * ratios.vocabularies[table]
-        for label in range(len(logs)):
-            count = logs[label]
-            if ratios.rule == MULTINOMIAL:
-                ratio = (count + pseudo_count) / (totals[label] + smoothing)
-            elif ratios.rule == COMPLEMENT:
-                others_total = max(table_total - totals[label], 0.0)
-                ratio = (others_total + smoothing) / (max(key_total - count, 0.0) + pseudo_count)
-            else:
-                ratio = (count + pseudo_count) / (max(totals[label] - count, 0.0) + pseudo_count)
-            logs[label] = min(max(ratio, TINY), 1 / TINY)
+        ratio = (count + pseudo_count) / (max(total - count, 0.0) + pseudo_count)
+    return min(max(ratio, TINY), 1 / TINY)
 
-    total = squares = 0.0
-    for label in range(len(logs)):
-        logs[label] = math.log(logs[label])
-        total += logs[label]
-        squares += logs[label] ** 2
-    variance = squares / len(logs) - (total / len(logs)) ** 2
-    memo.spreads[uint64(slot)] = math.sqrt(max(variance, 0.0))
+
+@kernel
+def _counts_to_ratios(smoothing: Smoothing, tables: Int16s, parents: Ints2, counts: Floats2) -> Flags:
+    """Overwrites the counts. Returns which keys had any."""
+    key_count, class_count = counts.shape
+    is_seen = np.empty(key_count, np.bool_)
+    totals = np.empty(class_count, np.float64)
+    for key in range(key_count):
+        table = uint64(tables[key])
+        key_total = 0.0
+        for label in range(class_count):
+            key_total += counts[key, label]
+        is_seen[key] = key_total > 0
+        if not key_total:
+            for label in range(class_count):
+                counts[key, label] = 1.0
+            continue
+
+        first_parent = parents[key, 0] if len(parents) else NO_PARENT
+        second_parent = parents[key, 1] if len(parents) else NO_PARENT
+        table_total = 0.0
+        for label in range(class_count):
+            total = smoothing.totals[table, label]
+            if first_parent != NO_PARENT:
+                total *= counts[uint64(first_parent), label]
+            if second_parent != NO_PARENT:
+                total *= counts[uint64(second_parent), label]
+            totals[label] = total
+            table_total += total
+
+        pseudo_count = smoothing.pseudo_counts[table]
+        if smoothing.rule == LIFT:
+            share = key_total / max(table_total, TINY)
+            for label in range(class_count):
+                counts[key, label] = (counts[key, label] + pseudo_count) / (totals[label] * share + pseudo_count)
+        else:
+            vocabulary = smoothing.vocabularies[table]
+            for label in range(class_count):
+                count = counts[key, label]
+                counts[key, label] = _ratio(
+                    smoothing.rule, count, key_total, totals[label], table_total, pseudo_count, vocabulary
+                )
+    return is_seen

@@ -12,7 +12,7 @@ from bayesd.statistics.catalog import Catalog
 from bayesd.statistics.counts import hash_table
 from bayesd.statistics.counts.erasure import Removal
 from bayesd.statistics.counts.hash_table import END_OF_NAME, ENTRIES, NAMES, ROWS, SparseCounts, Totals, Transfer
-from bayesd.statistics.counts.view import View
+from bayesd.statistics.counts.view import Layer, View
 from bayesd.statistics.protocol import (
     NO_CLASS,
     Addend,
@@ -33,7 +33,6 @@ KEPT_BY_EVICTION = 0.8
 KEY_BYTES, ENTRY_BYTES = 28, 12  # on average, with the room to grow
 # A table is built afresh once it has taken this many rows, or entries, for each that holds a count.
 MOST_ROWS_USED, MOST_ENTRIES_USED, WASTE_IGNORED = 1.5, 4, 1000
-NO_CHANGES = hash_table.empty_table()
 
 
 class CountRecord(Record, tag="counts", omit_defaults=True):
@@ -81,7 +80,7 @@ class CountStore(Store):
         self._event_weights: Floats2 = np.zeros((0, 0))
 
     def view(self) -> View:
-        return View(self._table, self._scale, np.arange(self._class_count), NO_CHANGES, 1.0)
+        return [Layer(self._table, self._scale, np.arange(self._class_count))]
 
     def totals(self, table_ids: Ints, class_count: int) -> Floats2:
         """The sum of each table's counts, as [table, class]."""
@@ -101,10 +100,11 @@ class CountStore(Store):
         return hash_table.names_of(hash_table.copy_rows(self._table, self._rows_of(table_id)))
 
     def holds(self, keys: Ints) -> Flags:
-        return hash_table.find_keys(self._table, keys)[0]
+        return hash_table.find_rows(self._table, keys) > 0
 
     def has_names(self, keys: Ints) -> Flags:
-        return hash_table.find_keys(self._table, keys)[1]
+        named: Flags = self._table.rows["name"][hash_table.find_rows(self._table, keys)] > 0
+        return named
 
     def merge(self, record: CountRecord, classes: Ints, factor: float) -> None:
         if not len(self.table_ids):
@@ -191,6 +191,11 @@ class CountStore(Store):
     def _class_count(self) -> int:
         return int(self._totals.counts.shape[1])
 
+    @property
+    def _class_span(self) -> int:
+        """How many classes it may have counts for."""
+        return self._class_count
+
     def _make_room(self, class_count: int) -> None:
         table_count = len(self.table_ids)
         if self._totals.counts.shape != (table_count, class_count):
@@ -261,29 +266,28 @@ class CountOverlay(CountStore):
     def __init__(self, base: CountStore) -> None:
         super().__init__()
         self._base = base
-        self._base_view = base.view()
-        self._base_factor = 1.0  # by which it has faded since
-        self._new_key_counts: Ints = np.zeros(0, np.int64)  # by table, of those that the base lacks
+        self._base_classes = np.arange(base._class_span)  # for each of the base's, its index here or NO_CLASS
+        self._base_factor = 1.0  # by which the base has faded since
 
     def view(self) -> View:
-        base_scale = self._base_view.base_scale * self._base_factor
-        return self._base_view._replace(base_scale=base_scale, changes=self._table, changes_scale=self._scale)
+        classes = np.append(self._base_classes, NO_CLASS)  # so that NO_CLASS leads to itself
+        below = [Layer(table, scale * self._base_factor, classes[own]) for table, scale, own in self._base.view()]
+        return below + super().view()
 
     def totals(self, table_ids: Ints, class_count: int) -> Floats2:
-        of_base = self._base.totals(table_ids, len(self._base_view.base_classes))
+        of_base = self._base.totals(table_ids, len(self._base_classes))
         return self._plus_base(super().totals(table_ids, class_count), of_base)
 
     def event_weights(self, table_ids: Ints, class_count: int) -> Floats2:
-        of_base = self._base.event_weights(table_ids, len(self._base_view.base_classes))
+        of_base = self._base.event_weights(table_ids, len(self._base_classes))
         return self._plus_base(super().event_weights(table_ids, class_count), of_base)
 
     def key_counts(self, table_ids: Ints) -> Ints:
-        new: Ints = np.append(self._new_key_counts, 0)[places_of(table_ids, self.table_ids)]
-        return self._base.key_counts(table_ids) + new
+        new = [len(self._new_keys(table_id)) for table_id in table_ids.tolist()]
+        return self._base.key_counts(table_ids) + np.array(new, np.int64)
 
     def keys(self, table_id: int) -> Ints:
-        own = super().keys(table_id)
-        return np.concatenate([self._base.keys(table_id), own[~self._base.holds(own)]])
+        return np.concatenate([self._base.keys(table_id), self._new_keys(table_id)])
 
     def holds(self, keys: Ints) -> Flags:
         return super().holds(keys) | self._base.holds(keys)
@@ -291,31 +295,23 @@ class CountOverlay(CountStore):
     def has_names(self, keys: Ints) -> Flags:
         return super().has_names(keys) | self._base.has_names(keys)
 
-    def merge(self, record: CountRecord, classes: Ints, factor: float) -> None:
-        is_new = ~self.holds(record.counts.keys)
-        super().merge(record, classes, factor)
-        tables = places_of(record.table_ids, self.table_ids)[record.counts.tables[is_new]]
-        added = np.bincount(tables, minlength=len(self.table_ids))
-        self._new_key_counts = padded(self._new_key_counts, len(added)) + added
-
     def fade(self, factor: float) -> None:
         self._base_factor *= factor
         super().fade(factor)
 
     def renumber(self, classes: Ints) -> None:
-        before = self._base_view.base_classes
-        self._base_view = self._base_view._replace(base_classes=np.where(before == NO_CLASS, NO_CLASS, classes[before]))
+        self._base_classes = np.append(classes, NO_CLASS)[self._base_classes]
         super().renumber(classes)
 
-    def overlay(self) -> "CountOverlay":
-        """A second one on the same base, with a copy of the changes so far."""
-        overlay = CountOverlay(self._base)
-        overlay._base_view = self._base_view
-        overlay._base_factor = self._base_factor
-        overlay.merge(self.export(), np.arange(self._class_count), 1.0)
-        return overlay
+    @property
+    def _class_span(self) -> int:
+        return max(self._class_count, int(self._base_classes.max(initial=NO_CLASS)) + 1)
+
+    def _new_keys(self, table_id: int) -> Ints:
+        own = super().keys(table_id)
+        return own[~self._base.holds(own)]
 
     def _plus_base(self, own: Floats2, of_base: Floats2) -> Floats2:
-        classes = self._base_view.base_classes
-        own[:, classes[classes != NO_CLASS]] += of_base[:, classes != NO_CLASS] * self._base_factor
+        is_kept = self._base_classes != NO_CLASS
+        own[:, self._base_classes[is_kept]] += of_base[:, is_kept] * self._base_factor
         return own

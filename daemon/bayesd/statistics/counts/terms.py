@@ -9,16 +9,17 @@ import numpy as np
 from bayesd.numeric.arrays import Flags, Floats, Int32s, Ints, sum_by
 from bayesd.statistics.columns import LayoutBuilder
 from bayesd.statistics.counts import term_evidence
-from bayesd.statistics.counts.bags import COUNTINGS, LONGEST_NAME, NO_AMOUNTS, Bag, Segments, count_bag, merge_repeats
+from bayesd.statistics.counts.bags import COUNTINGS, LONGEST_NAME, Bag, bag_of_terms
 from bayesd.statistics.counts.descriptions import blocks_of_counts, telling_terms
+from bayesd.statistics.counts.fragments import Texts, credit_words
 from bayesd.statistics.counts.hash_table import to_spellings
-from bayesd.statistics.counts.ratios import RULES, Memo, Ratios, new_memo
+from bayesd.statistics.counts.ratios import RULES, Ratios, Smoothing
 from bayesd.statistics.counts.specs import FRAGMENTS, PHRASES, WORD_TRIPLES, Counting, TermSpec, smoothed
 from bayesd.statistics.counts.store import CountRecord, CountStore
 from bayesd.statistics.counts.term_evidence import NO_TABLE, TermLayout
 from bayesd.statistics.protocol import Classes, Contest, Credits, Evidence, FeatureColumns, Labeled, Scorer
 from bayesd.text.keys import name_keys
-from bayesd.text.ngrams import CHARACTERS_READ, Wanted, ngram_keys
+from bayesd.text.ngrams import CHARACTERS_READ, Ngrams, Wanted, ngram_keys
 from bayesd.text.terms import Term
 from bayesd.text.words import SplitTexts, split_texts
 
@@ -28,11 +29,15 @@ INITIAL_WEIGHT = 1.5  # shared among a feature's tables
 KEY_BYTES, CHARACTER_BYTES = 24, 24
 
 
+class TextSource(NamedTuple):
+    texts: SplitTexts
+    ngrams: Ngrams
+
+
 class Terms(NamedTuple):
     bag: Bag  # with a segment for each table
-    first_places: Int32s  # for each of its keys, where in the segment it first came
     is_present: Flags  # by event, whether it has the feature
-    source: SplitTexts | list[str]  # the texts, or each key's term
+    source: TextSource | list[str]  # where the bag's origins lead: to a text's n-grams, or to counted terms
 
 
 class Prepared(NamedTuple):
@@ -53,14 +58,14 @@ class TermScorer(Scorer[Terms, Prepared]):
         self._table_ids = np.array([table.name.id for table in tables])
         self._tokeniser = int(tables[0].began_with.get("tokeniser", 0))
 
-        countings = [COUNTINGS[table.began_with["counting"]] for table in tables]
-        self._segments = Segments(np.arange(len(tables), dtype=np.int16), np.array(countings))
+        self._countings = np.array([COUNTINGS[table.began_with["counting"]] for table in tables])
         longest_phrase = sum(part in PHRASES for part in parts)
         hashes_triples = any(each.name.part == WORD_TRIPLES and each.began_with["keys"] == "hashed" for each in tables)
         self._wanted = Wanted(self._table_ids, longest_phrase, hashes_triples)
         self._layout = TermLayout(
             feature=builder.feature_indexes[self._feature],
             columns=np.array(self._add_columns(parts, builder)),
+            uses_lifts=spec.rule == "lift",
             counting=COUNTINGS[self._counting_when_scored(is_text=longest_phrase > 0)],
             is_text=longest_phrase > 0,
             fragment_table=parts.index(FRAGMENTS) if FRAGMENTS in parts else NO_TABLE,
@@ -73,14 +78,13 @@ class TermScorer(Scorer[Terms, Prepared]):
         if self._layout.is_text:
             texts = split_texts([text or "" for text in values], self._tokeniser)
             ngrams = ngram_keys(texts.characters, texts.words, self._wanted)
-            bag, first_places = merge_repeats(len(self._table_ids), ngrams.starts, ngrams.keys, NO_AMOUNTS)
-            return Terms(bag, first_places, is_present, texts)
+            bag = bag_of_terms(len(self._table_ids), ngrams.starts, ngrams.keys)
+            return Terms(bag, is_present, TextSource(texts, ngrams))
         by_event = [counts or {} for counts in values]
         terms = list(chain.from_iterable(by_event))
         amounts = np.fromiter(chain.from_iterable(map(dict.values, by_event)), np.float64, len(terms))
         starts = np.array([0, *map(len, by_event)]).cumsum()
-        bag = Bag(1, starts, name_keys(terms) + self._table_ids[0], amounts)
-        return Terms(bag, np.zeros(0, np.int32), is_present, terms)
+        return Terms(bag_of_terms(1, starts, name_keys(terms) + self._table_ids[0], amounts), is_present, terms)
 
     def working_bytes(self, columns: FeatureColumns) -> Ints:
         lengths = np.array([len(value) if value else 0 for value in columns[self._feature].tolist()], np.int64)
@@ -101,12 +105,11 @@ class TermScorer(Scorer[Terms, Prepared]):
             totals[:] = totals.sum(axis=0)
             vocabulary = max(float(store.key_counts(self._table_ids).sum()), 1.0)
         by_table = np.array([[pseudo_count] * table_count, [vocabulary] * table_count])
-        ratios = Ratios(store.view(), RULES[self._rule], by_table[0], totals, by_table[1])
+        ratios = Ratios(store.view(), Smoothing(RULES[self._rule], by_table[0], totals, by_table[1]))
         return Prepared(ratios, self._all_absent(store, ratios) if self._rule == "bernoulli" else None)
 
     def score(self, prepared: Prepared, observed: Terms, events: Ints, evidence: Evidence) -> None:
-        memo = _memo_for(prepared.ratios, observed.bag, events)
-        term_evidence.score_terms(prepared.ratios, observed.bag, events, self._layout, memo, evidence)
+        term_evidence.score_terms(prepared.ratios, observed.bag.of_events(events), self._layout, evidence)
         if prepared.all_absent is not None:
             evidence.values[:, self._layout.columns[0]] += observed.is_present[events, None] * prepared.all_absent
 
@@ -114,10 +117,10 @@ class TermScorer(Scorer[Terms, Prepared]):
         is_present = observed.is_present[labeled.events]
         if not is_present.any():
             return None
-        counts, places = count_bag(observed.bag, self._segments, labeled)
+        counts, origins = observed.bag.of_events(labeled.events).to_counts(self._countings, labeled)
         readable = (counts.tables == 0).nonzero()[0]
         if len(unnamed := readable[~store.has_names(counts.keys[readable])]):
-            names = [name[:LONGEST_NAME] for name in _spell(observed, places[unnamed])]
+            names = [name[:LONGEST_NAME] for name in _spell(observed, origins[unnamed])]
             counts = counts._replace(named=unnamed, spellings=to_spellings(names))
         if self._rule != "bernoulli":
             return CountRecord(self._table_ids, counts)
@@ -128,21 +131,16 @@ class TermScorer(Scorer[Terms, Prepared]):
         return {self._feature: telling_terms(store, int(self._table_ids[0]), len(classes.weights))}
 
     def credit_terms(self, prepared: Prepared, observed: Terms, contest: Contest) -> Credits:
-        bag, first_places, _, source = observed
-        memo = _memo_for(prepared.ratios, bag, contest.events)
-        starts, log_odds = term_evidence.term_log_odds(prepared.ratios, bag, contest, self._layout, memo)
-        if isinstance(source, SplitTexts) and self._layout.fragment_table != NO_TABLE:
-            words = source.words._replace(keys=source.words.keys + self._table_ids[0])
-            term_evidence.credit_fragments_to_words(
-                source.characters, words, bag, first_places, contest.events, log_odds
-            )
+        bag = observed.bag.of_events(contest.events)
+        log_odds = term_evidence.term_log_odds(prepared.ratios, bag, self._layout, contest)
+        if isinstance(observed.source, TextSource) and self._layout.fragment_table != NO_TABLE:
+            texts, ngrams = observed.source
+            credit_words(Texts(texts.characters, texts.words, ngrams), contest.events, bag, log_odds)
 
-        def spell(places: Ints) -> list[str]:
-            owners = starts.searchsorted(places, "right") - 1
-            first_keys = bag.starts[contest.events[owners] * bag.segments_per_event]
-            return _spell(observed, first_keys + places - starts[owners])
+        def spell(items: Ints) -> list[str]:
+            return _spell(observed, bag.origins[bag.items.numbers[items]])
 
-        return Credits(self._feature, starts, log_odds, spell)
+        return Credits(self._feature, bag.items.starts[:: len(self._table_ids)].copy(), log_odds, spell)
 
     def scrub(self, events: list[dict[str, Any]], term: Term) -> None:
         having = [event for event in events if isinstance(event.get(self._feature), str | dict)]
@@ -172,29 +170,27 @@ class TermScorer(Scorer[Terms, Prepared]):
 
     def _all_absent(self, store: CountStore, ratios: Ratios) -> Floats:
         """Σ log((N − n + a) / (N + 2a)) over the vocabulary."""
-        scores = np.zeros(ratios.totals.shape[1])
-        for table_id, totals, pseudo_count in zip(self._table_ids.tolist(), ratios.totals, ratios.pseudo_counts):
+        scores = np.zeros(ratios.class_count)
+        _, pseudo_counts, totals_by_table, _ = ratios.smoothing
+        for table_id, totals, pseudo_count in zip(self._table_ids.tolist(), totals_by_table, pseudo_counts):
             for _, counts in blocks_of_counts(store, table_id, len(scores)):
                 absent = np.maximum(totals - counts, 0) + pseudo_count
                 scores += np.log(absent / (totals + 2 * pseudo_count)).sum(axis=0)
         return scores
 
 
-def _memo_for(ratios: Ratios, bag: Bag, events: Ints) -> Memo:
-    start = bag.starts[events[0] * bag.segments_per_event]
-    end = bag.starts[(events[-1] + 1) * bag.segments_per_event]
-    return new_memo(int(end - start), ratios.totals.shape[1])
-
-
-def _spell(observed: Terms, places: Ints) -> list[str]:
-    """The words, phrases or terms at these places in the bag."""
-    bag, first_places, _, source = observed
-    if not isinstance(source, SplitTexts):
-        return [source[place] for place in places.tolist()]
-    segments = bag.starts.searchsorted(places, "right") - 1
-    events, extra_words = np.divmod(segments, bag.segments_per_event)
-    first_words = source.words.bounds[events] + first_places[places]
-    return source.spell(first_words, first_words + extra_words)
+def _spell(observed: Terms, origins: Int32s) -> list[str]:
+    """The words, phrases or terms that first came at these places. A phrase has one space between its words."""
+    if not isinstance(observed.source, TextSource):
+        return [observed.source[origin] for origin in origins.tolist()]
+    texts, ngrams = observed.source
+    segments = ngrams.starts.searchsorted(origins, "right") - 1
+    events, extra_words = np.divmod(segments, observed.bag.items.segments_per_event)
+    first_words = texts.words.bounds[events] + origins - ngrams.starts[segments]
+    spelled = texts.spell(first_words)
+    for place in extra_words.nonzero()[0].tolist():
+        spelled[place] = " ".join(texts.spell(first_words[place] + np.arange(extra_words[place] + 1)))
+    return spelled
 
 
 def _without(counts: Any, gone: set[str]) -> Any:
