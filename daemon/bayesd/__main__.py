@@ -1,3 +1,5 @@
+"""`python -m bayesd`."""
+
 import os
 
 

@@ -1,3 +1,5 @@
+"""The time, behind an interface, so that tests can move it."""
+
 import time
 
 
@@ -18,7 +20,9 @@ class Every:
     """True at most once in each interval."""
 
     def __init__(self, seconds: float, clock: Clock) -> None:
-        self._seconds, self._clock, self._next = seconds, clock, 0.0
+        self._seconds = seconds
+        self._clock = clock
+        self._next = 0.0
 
     def is_due(self) -> bool:
         now = self._clock.monotonic()

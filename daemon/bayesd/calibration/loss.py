@@ -52,9 +52,11 @@ class Loss(Struct, array_like=True):
     def is_sound(self) -> bool:
         size = self.weight_ids.size
         if self.packed_hessian.ndim == 2:
-            shape, largest = (len(self.packed_hessian), size), LARGEST_ENTRY**0.5
+            shape = (len(self.packed_hessian), size)
+            largest = LARGEST_ENTRY**0.5
         else:
-            shape, largest = (size * (size + 1) // 2,), LARGEST_ENTRY  # type: ignore[assignment]
+            shape = (size * (size + 1) // 2,)
+            largest = LARGEST_ENTRY  # type: ignore[assignment]
         return (
             are_ids(self.weight_ids)
             and 0 <= self.keep <= 1

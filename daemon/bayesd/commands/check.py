@@ -42,7 +42,8 @@ UNUSED_LIMITS = WriterLimits(1000, 1000)
 def check_cluster(config: Config) -> None:
     plan = config.plan()
     with closing(connect(config.kafka)) as cluster:
-        client, brokers = cluster.client(config.name), cluster.brokers()
+        client = cluster.client(config.name)
+        brokers = cluster.brokers()
         for problem in filter(None, (obstacle(address, config.kafka) for address in brokers)):
             raise UserError(f"one of the brokers can't be used from here: {problem}. {LISTENER_HINT}.")
         _say(f"reached {len(brokers)} of {len(brokers)} brokers")
@@ -101,7 +102,8 @@ def _check_topics(cluster: Cluster, config: Config) -> Topics:
 
 def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list[Message]:
     partitions = topics.found[name].partitions
-    starts, ends = cluster.offsets(partitions, "earliest"), cluster.stable_offsets(partitions)
+    starts = cluster.offsets(partitions, "earliest")
+    ends = cluster.stable_offsets(partitions)
     filled = [partition for partition in partitions if ends[partition] > starts[partition]][:PARTITIONS_SAMPLED]
     with closing(cluster.client(config.name).reader()) as reader:
         return [

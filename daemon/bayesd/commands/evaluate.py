@@ -42,7 +42,8 @@ def evaluate_file(
         raise UserError("--delay is longer than the file, so no delayed label came")
     warnings += _doubts(config, backtest)
     show_warnings(warnings)
-    figures, model = backtest.figures() | {"warnings": warnings}, backtest.run.model
+    figures = backtest.figures() | {"warnings": warnings}
+    model = backtest.run.model
     if as_json:
         print_json(figures)
     else:
@@ -88,7 +89,8 @@ def _check_tested(config: Config, backtest: Backtest, name: str) -> None:
 
 
 def _doubts(config: Config, backtest: Backtest) -> Iterator[str]:
-    model, absent = backtest.run.model, backtest.absences.paths
+    model = backtest.run.model
+    absent = backtest.absences.paths
     yield from absence_warnings(config, absent, included_by="--by")
     held = model.learned_features()
     if unlearned := [path for name, path in config.feature_paths().items() if name not in held and path not in absent]:

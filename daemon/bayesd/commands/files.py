@@ -35,7 +35,9 @@ def init_config(path: str, label: str, encoding: str) -> None:
 
 
 def replay_file(config: Config, model: Model | None, path: str, encoding: str) -> None:
-    run, decoder, absences = LocalRun(config, model), LineDecoder(config), Absences()
+    run = LocalRun(config, model)
+    decoder = LineDecoder(config)
+    absences = Absences()
     lines = iter(EventFile(path, config.fields.label, config.paths(), encoding, config.decimal_paths()))
     for batch in decoder.batches(lines, time.time):
         absences.see(batch.events)

@@ -27,7 +27,9 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
             raise UserError(f"the topic {name} doesn't exist")
         claim(model_log, config)
         ledger = model_log.ledger
-        known, offsets, again = ledger.inputs.get(name), cluster.offsets(topic.partitions, position), {}
+        known = ledger.inputs.get(name)
+        offsets = cluster.offsets(topic.partitions, position)
+        again = {}
         if known and known.topic_id == topic.id:
             # Where some partitions can't be read from their cursors, only those are mended.
             needed = oldest_needed(ledger, topic.partitions, plan.join)
@@ -58,7 +60,8 @@ def seek_topic(config: Config, name: str, position: Position, yes: bool) -> None
 def _labels_too(cluster: Cluster, config: Config, ledger: Ledger, events: Offsets) -> Seek:
     """Or else the events that had a label would be learned again as the default."""
     (topic,) = cluster.topics(config.plan().labels).values()
-    since, starts = min(_first_times(cluster, config, events).values()), cluster.offsets(topic.partitions, "earliest")
+    since = min(_first_times(cluster, config, events).values())
+    starts = cluster.offsets(topic.partitions, "earliest")
     trimmed = {each: start for each, start in starts.items() if start}
     kept = _first_times(cluster, config, trimmed)
     if any(kept.get(each, since) >= since for each in trimmed):

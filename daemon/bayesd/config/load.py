@@ -1,3 +1,5 @@
+"""Reads a YAML file into a `Config`, and words its mistakes for the user."""
+
 import os
 import re
 from collections.abc import Iterator
@@ -101,7 +103,9 @@ def _expand(node: Any, path: tuple[str, ...], budget: Iterator[int]) -> Any:
 
 
 def _describe(error: ErrorDetails) -> str:
-    location, kind, context = list(map(str, error["loc"])), error["type"], error.get("ctx", {})
+    location = list(map(str, error["loc"]))
+    kind = error["type"]
+    context = error.get("ctx", {})
     message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     if kind == "extra_forbidden":
         message = "unknown key." + (_home_of(location) or _hint(location[-1], _keys_at(location[:-1])))

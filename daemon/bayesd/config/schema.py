@@ -1,3 +1,5 @@
+"""The config's sections and keys, with their defaults and the rules that tie them together."""
+
 import re
 from collections.abc import Collection
 from importlib.util import find_spec

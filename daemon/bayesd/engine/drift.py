@@ -41,7 +41,8 @@ class Signal:
             return
         self.values = np.concatenate([self.values, values])[-WINDOW - REFERENCE :]
         if len(self.values) >= 2 * WINDOW:
-            before, recent = self.values[:-WINDOW], self.values[-WINDOW:]
+            before = self.values[:-WINDOW]
+            recent = self.values[-WINDOW:]
             drifting = (not self.rises_only or recent.mean() > before.mean()) and _differ(before, recent)
             self.alarms += drifting and not self.drifting
             self.drifting = drifting

@@ -63,7 +63,8 @@ class Engine:
 
     def _test_then_train(self, part: Part, trainer: Trainer, version: int, result: Result) -> None:
         """In each step, the labeled events are scored and then learned. The others are predicted after that."""
-        tested, predicted = ScoredBlocks(part), ScoredBlocks(part)
+        tested = ScoredBlocks(part)
+        predicted = ScoredBlocks(part)
         for name, events in part.by_tenant:
             for unlabeled in trainer.learn_in_steps(part, name, events, tested):
                 self.predictor.score_to_answer(trainer.layout, trainer.tenant(name), unlabeled, predicted)

@@ -1,3 +1,5 @@
+"""Turns a batch of messages into columns of events, and dead letters for those that can't be read."""
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

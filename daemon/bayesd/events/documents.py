@@ -91,7 +91,8 @@ def dig(document: Any, path: str, default: object = None) -> Any:
         if isinstance(document, dict):
             if path in document:
                 return document[path]
-            document, path = document.get(head) if dot else None, rest
+            document = document.get(head) if dot else None
+            path = rest
         elif not (head.isascii() and head.isdecimal()):
             found = (dig(item, path) for item in document)
             return [
@@ -102,7 +103,8 @@ def dig(document: Any, path: str, default: object = None) -> Any:
         elif not dot:
             return document[int(head)]
         else:
-            document, path = document[int(head)], rest
+            document = document[int(head)]
+            path = rest
     return default
 
 

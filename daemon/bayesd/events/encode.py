@@ -44,7 +44,8 @@ class Ending(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def encode_predictions(predictions: Predictions) -> list[bytes]:
-    ids, listed = predictions.events.ids, predictions.ranking.shape[1]
+    ids = predictions.events.ids
+    listed = predictions.ranking.shape[1]
     labels = _pieces(b',"label":%b,"probabilities":{', predictions.labels.distinct).take(predictions.labels.codes)
     first_name, later_name = (_pieces(each, predictions.classes, b"") for each in (b"%b:", b",%b:"))
     endings = _endings(predictions)
@@ -76,7 +77,9 @@ def _endings(predictions: Predictions) -> Objects:
     def ending(*fields: Any) -> bytes:
         return b"}," + _encode(Ending(predictions.version, *fields))[1:]
 
-    tenants, reasons, included = predictions.events.tenants, predictions.reasons, predictions.events.included
+    tenants = predictions.events.tenants
+    reasons = predictions.reasons
+    included = predictions.events.included
     if not included and not predictions.explanations and len(tenants.distinct) == 1:
         return objects([ending(*tenants.distinct, reason) for reason in reasons.distinct]).take(reasons.codes)
     events = [dict(zip(included, values)) for values in zip(*included.values())] or repeat(None)

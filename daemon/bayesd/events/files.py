@@ -32,7 +32,8 @@ class EventFile:
     ) -> None:
         self.name = "stdin" if path == "-" else Path(path).name
         self.is_csv = False
-        self._path, self._decimals = path, list(decimals)
+        self._path = path
+        self._decimals = list(decimals)
         self._table = Table(self.name, label, fields, LONGEST_LINE)
         self._encoding = webencodings.lookup(encoding)
         if not self._encoding:
@@ -52,7 +53,8 @@ class EventFile:
             raise UserError(f"{self._path}: {getattr(error, 'strerror', None) or error}") from None
 
     def _lines(self, source: io.BufferedIOBase) -> Iterator[str]:
-        count, rest = 0, ""
+        count = 0
+        rest = ""
         try:
             chunks = iter(partial(source.read, CHUNK_BYTES), b"")
             for text in webencodings.iter_decode(chunks, self._encoding, "strict")[0]:
@@ -105,7 +107,8 @@ class EventFile:
 
 def take_lines(lines: Iterator[Message], count: int) -> list[Message]:
     """Fewer if they are long."""
-    taken, size = [], 0
+    taken = []
+    size = 0
     for line in islice(lines, count):
         taken.append(line)
         if (size := size + len(line.value or b"")) > BYTES_AT_ONCE:

@@ -1,3 +1,5 @@
+"""A message as Kafka holds it, a batch of them, and one that was rejected."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol

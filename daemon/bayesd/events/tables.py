@@ -16,7 +16,8 @@ SPREADSHEET_WORDS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": 
 
 class Table:
     def __init__(self, name: str, label: str, fields: Iterable[str], longest_cell: int) -> None:
-        self._name, self._label = name, label
+        self._name = name
+        self._label = label
         self._fields = {_loosely(field): field for field in (label, *fields)}
         self._names: list[str] = []
         self._labels: set[str] = set()
@@ -25,7 +26,8 @@ class Table:
     def rows(self, head: list[str], rest: Iterator[str]) -> Iterator[tuple[int, dict[str, str | None]]]:
         """Each with the number of its last line."""
         separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
-        matches, width = self._most_fields(head, separator), _layout(head, separator)[1]
+        matches = self._most_fields(head, separator)
+        width = _layout(head, separator)[1]
         records = self._records(chain(head, rest), separator)
         # Titles may come first. The header is the row that names the most fields, or else the first full one.
         full = (
@@ -76,14 +78,17 @@ class Table:
                 taken.append(line)
                 yield line
 
-        count, reader = 0, None
+        count = 0
+        reader = None
         while True:
             reader = reader or csv.reader(source(), delimiter=separator, skipinitialspace=True, strict=True)
             taken.clear()
             try:
-                row, problem = next(reader, None), None
+                row = next(reader, None)
+                problem = None
             except csv.Error as error:
-                row, problem = [], str(error)
+                row = []
+                problem = str(error)
             if row is None:
                 return
             if len(taken) > 1 and not problem and self._are_rows(taken, separator):
@@ -93,7 +98,9 @@ class Table:
                 if separator != "\t" or (self._names and taken[0].count("\t") + 1 != len(self._names)):
                     raise UserError(f"{self._name}, line {count + 1}: not valid CSV ({problem}). Check its quotes.")
                 again.extendleft(taken[:0:-1])
-                row, reader, taken[1:] = taken[0].split("\t"), None, []
+                row = taken[0].split("\t")
+                reader = None
+                taken[1:] = []
             count += len(taken)
             yield count, [cell.strip() for cell in row]
 

@@ -64,7 +64,8 @@ def _narrowed(array: Array) -> Array:
 
 def _unpack_array(_: object, packed: Any) -> Array:
     name, shape, data = packed
-    letter, stored_type = str(name)[:-3], str(name)[-3:]
+    letter = str(name)[:-3]
+    stored_type = str(name)[-3:]
     if stored_type not in STORED_TYPES or letter not in ("", *TYPES_BY_LETTER) or not isinstance(shape, list):
         raise ValueError("unknown kind of array")
     stored = np.frombuffer(data, stored_type).reshape(shape or [-1])

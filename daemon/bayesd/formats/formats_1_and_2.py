@@ -138,7 +138,9 @@ class EarlyDelta(Struct):
         numbers = {name: table for name, table in self.tables.items() if isinstance(table, Moments1)}
         if not numbers:
             return None
-        bands, classes, values = [], [], []
+        bands = []
+        classes = []
+        values = []
         for number, table in enumerate(numbers.values()):
             held_bands, held_classes = table.values[0].nonzero()
             bands.append(table.bands[held_bands] + number * BANDS + BANDS // 2)

@@ -225,7 +225,8 @@ class JoinStore:
                    WHERE e.place >= ? AND e.place < ? ORDER BY e.place"""
         found = []
         for row in self._run(query, start * PLACES, end * PLACES):
-            event, label = row[:EVENT_COLUMNS], row[EVENT_COLUMNS:]
+            event = row[:EVENT_COLUMNS]
+            label = row[EVENT_COLUMNS:]
             found.append((StoredEvent._make(event), _state(label) if label[0] else None))
         return found
 

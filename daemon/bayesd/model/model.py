@@ -98,7 +98,8 @@ class Model:
         for tenant in self.tenants.values():
             if size > UPDATE_BYTES:
                 yield update
-                update, size = Update(), 0
+                update = Update()
+                size = 0
             update.deltas.append(tenant.export())
             size += tenant.size.total
         yield update

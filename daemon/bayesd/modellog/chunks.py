@@ -26,7 +26,8 @@ class Header(NamedTuple):
 
 def cut(body: bytes, size: int, covers: int = 0, resume: int = 0) -> tuple[bytes, list[bytes]]:
     """The record's id and its chunks."""
-    record_id, starts = secrets.token_bytes(8), range(0, len(body), size)
+    record_id = secrets.token_bytes(8)
+    starts = range(0, len(body), size)
     parts = (
         HEADER.pack(codec.FORMAT, record_id, position, len(starts), covers, resume) + body[start : start + size]
         for position, start in enumerate(starts)
@@ -36,7 +37,8 @@ def cut(body: bytes, size: int, covers: int = 0, resume: int = 0) -> tuple[bytes
 
 def open_chunk(message: Message) -> tuple[Header, memoryview]:
     chunk = memoryview(message.value or b"")
-    part, checksum = chunk[: -CHECKSUM.size], chunk[-CHECKSUM.size :]
+    part = chunk[: -CHECKSUM.size]
+    checksum = chunk[-CHECKSUM.size :]
     if len(part) < HEADER.size or CHECKSUM.pack(zlib.crc32(part)) != checksum:
         raise codec.Damaged("wrong checksum")
     header = Header._make(HEADER.unpack_from(part))

@@ -118,7 +118,8 @@ class Ledger:
         for read in commit.ranges:
             _move_on(self.inputs[read.topic].cursors.setdefault(read.partition, Cursor()), read)
 
-        model, update = self.model, commit.update
+        model = self.model
+        update = commit.update
         generation = model.generation if commit.generation is None else commit.generation
         if generation < model.imported_at:  # what it takes back was in the model that the import replaced
             update = structs.replace(update, deltas=[delta for delta in update.deltas if not delta.undo])

@@ -31,11 +31,13 @@ class ModelLog:
         self.partition = Partition(topic, 0)
         self.ledger = Ledger()
         self.position = 0
-        self._clock, self._keep_going = clock, keep_going
+        self._clock = clock
+        self._keep_going = keep_going
         self._awaited: dict[bytes, Commit] = {}  # by id, this replica's commits that haven't come back
         self.topic_id: str | None = None
         self._covered = 0
-        self._records, self._snapshots = Assembler(), Assembler(keep_bodies=False)
+        self._records = Assembler()
+        self._snapshots = Assembler(keep_bodies=False)
         self._schedule = SnapshotSchedule(clock.now())
         self._snapshotting: threading.Thread | None = None
 
@@ -43,7 +45,9 @@ class ModelLog:
         self, cluster: Cluster, client: Client, reader: Reader, topic: Topic, room: int, version: int | None = None
     ) -> None:
         """Reads to the end of the log, or only as far as `version`, after which it can't be followed."""
-        self._cluster, self._client, self._reader = cluster, client, reader
+        self._cluster = cluster
+        self._client = client
+        self._reader = reader
         self._chunk_bytes = min(room, LARGEST_CHUNK)
         self._awaited.clear()
         self.check_same_topic(topic)
@@ -73,20 +77,23 @@ class ModelLog:
         `to_end` goes to the high watermark: a transaction still open below it may yet move a cursor.
         """
         end = self._cluster.offsets([self.partition], "latest")[self.partition] if to_end else 0
-        reached, since = self.position, self._clock.monotonic()
+        reached = self.position
+        since = self._clock.monotonic()
         if not self._awaited and not to_end:
             self._follow(0)
         while self._awaited or self.position < end:
             self._keep_going()
             self._follow(POLL_SECONDS)
             if self.position > reached:
-                reached, since = self.position, self._clock.monotonic()
+                reached = self.position
+                since = self._clock.monotonic()
             elif self._clock.monotonic() - since > PATIENCE_SECONDS:
                 raise Unavailable(f"{self.partition.topic} is stuck at offset {reached}")
 
     def maintain(self, history: float) -> int:
         """Starts a snapshot in the background if one is due. Returns the offset before which the log may be trimmed."""
-        now, busy = self._clock.now(), self._snapshotting and self._snapshotting.is_alive()
+        now = self._clock.now()
+        busy = self._snapshotting and self._snapshotting.is_alive()
         if not busy and self._schedule.is_due(self.ledger.snapshots, self.ledger.erased_at, history, now):
             self._schedule.note_attempt(self.position, now)
             job = self.ledger.freeze(), self.position, self._records.oldest_begun(self.position)
@@ -123,7 +130,8 @@ class ModelLog:
                 f"{topic} begins at offset {start}, and no snapshot stands for what came before. {RECOVERY}"
             )
         self.ledger, self.position, self._covered = restored
-        self._records, self._snapshots = Assembler(), Assembler(keep_bodies=False)
+        self._records = Assembler()
+        self._snapshots = Assembler(keep_bodies=False)
 
     def _follow(self, seconds: float) -> None:
         messages = self._reader.poll(seconds, POLL_LIMIT)
@@ -133,7 +141,8 @@ class ModelLog:
         self.position = max(self.position, self._reader.positions().get(self.partition, 0))
 
     def _apply(self, message: Message) -> None:
-        accepted, whole = True, None
+        accepted = True
+        whole = None
         if message.key == SNAPSHOT:
             self._note_snapshot(message)
         elif message.key != RECORD:

@@ -40,7 +40,8 @@ def restore(scan: Scan, start: int, end: int, covering_at_most: int) -> Restored
 def _snapshots_newest_first(scan: Scan, start: int, end: int, covering_at_most: int) -> Iterator[int]:
     span = FIRST_SEARCH
     while end > start:
-        first, found = max(end - span, start), []
+        first = max(end - span, start)
+        found = []
         for message in scan(first, end):
             try:
                 header = open_chunk(message)[0] if message.key == SNAPSHOT else None
@@ -49,7 +50,8 @@ def _snapshots_newest_first(scan: Scan, start: int, end: int, covering_at_most: 
             except codec.Damaged:
                 log.warning("a snapshot is damaged at offset %d", message.offset)
         yield from reversed(found)
-        end, span = first, span * 2
+        end = first
+        span = span * 2
 
 
 def _read_snapshot(scan: Scan, offset: int, end: int) -> Whole:

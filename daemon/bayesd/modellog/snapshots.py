@@ -14,7 +14,8 @@ MOST_MARKS = 64
 class SnapshotSchedule:
     def __init__(self, now: float) -> None:
         self._work = self._bytes = 0  # since the last snapshot
-        self._attempted_at, self._attempted_offset = now, 0
+        self._attempted_at = now
+        self._attempted_offset = 0
 
     def note_record(self, record: Record, size: int) -> None:
         deltas = len(record.update.deltas) if isinstance(record, Commit) else 0
@@ -22,7 +23,8 @@ class SnapshotSchedule:
         self._work += size + RECORD_WORK + DELTA_WORK * deltas
 
     def note_attempt(self, offset: int, now: float) -> None:
-        self._attempted_at, self._attempted_offset = now, offset
+        self._attempted_at = now
+        self._attempted_offset = offset
 
     def note_snapshot(self) -> None:
         self._work = self._bytes = 0

@@ -72,7 +72,9 @@ class Backtest:
 
     def score_frozen(self, lines: Iterator[Message]) -> None:
         """Learns nothing more. An event with no label of its own is scored by the last late one, or the default."""
-        model, predictor, settings = self.run.model, self.run.engine.predictor, self._config.labels
+        model = self.run.model
+        predictor = self.run.engine.predictor
+        settings = self._config.labels
         waiting: dict[tuple[str, str], Published] = {}
         late: dict[tuple[str, str], str | None] = {}
         while some := take_lines(lines, LINES_AT_ONCE):

@@ -1,3 +1,5 @@
+"""The backtest and the inspection, as one HTML page that needs nothing else."""
+
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined

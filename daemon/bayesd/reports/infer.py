@@ -181,7 +181,8 @@ def _guess_number(path: str, values: list[Any]) -> Guess | None:
     if TIME_NAME.search(path) and numbers.min() > 6e8:
         return Guess("time", "a timestamp")
     if len(numbers) >= ENOUGH_TO_JUDGE and not (numbers % 1).any():
-        steps, unique = np.diff(numbers), len(np.unique(numbers)) == len(numbers)
+        steps = np.diff(numbers)
+        unique = len(np.unique(numbers)) == len(numbers)
         if (steps == 1).mean() > MOST or max((steps > 0).mean(), (steps < 0).mean()) > MOST:
             return Guess("skip", "it numbers the rows")
         if unique and (SERIAL_NAME.search(path) or len(numbers) ** 2 > 2 * EXPECTED_REPEATS * np.ptp(numbers)):

@@ -34,7 +34,8 @@ class Outcomes(NamedTuple):
 class Scorecard:
     def __init__(self) -> None:
         self._classes: dict[str, int] = {}
-        self._groups, self._tenants = Coder(), Coder()
+        self._groups = Coder()
+        self._tenants = Coder()
         self._parts: list[Outcomes] = []
         self._sample: list[tuple[int, Ints, Tested]] = []  # the first event, and the places of the classes
         self._events = self._sampled = 0
@@ -48,13 +49,16 @@ class Scorecard:
         if len(self._parts) % self._stride == 0:
             self._sample.append((self._events, places, tested))
             self._sampled += len(tested.labels)
-        actual, decided = actual.take(tested.labels.codes), decided.take(tested.decided.codes)
-        predicted, codes = np.append(places, -1)[tested.predicted], self._groups.code(groups) if groups else 0 * actual
+        actual = actual.take(tested.labels.codes)
+        decided = decided.take(tested.decided.codes)
+        predicted = np.append(places, -1)[tested.predicted]
+        codes = self._groups.code(groups) if groups else 0 * actual
         tenants = self._tenants.code(tested.tenants.distinct).take(tested.tenants.codes)
         self._parts.append(Outcomes(actual, predicted, decided, tested.confidence, tested.losses, codes, tenants))
         self._events += len(actual)
         while self._sampled * len(self._classes) > KEPT_PROBABILITIES and len(self._sample) > 1:
-            self._sample, self._stride = self._sample[::2], self._stride * 2
+            self._sample = self._sample[::2]
+            self._stride = self._stride * 2
             self._sampled = sum(len(each.labels) for _, _, each in self._sample)
 
     def latest(self, events: int, positive: str | None) -> dict[str, Any]:
@@ -62,15 +66,19 @@ class Scorecard:
 
     def by_group(self, positive: str | None) -> list[dict[str, Any]]:
         """The largest first."""
-        codes, names = self._outcomes().groups, self._groups.distinct()
+        codes = self._outcomes().groups
+        names = self._groups.distinct()
         sizes = np.bincount(codes)
-        rows, largest = np.split(codes.argsort(kind="stable"), sizes.cumsum()), (-sizes).argsort()[:MOST_GROUPS]
+        rows = np.split(codes.argsort(kind="stable"), sizes.cumsum())
+        largest = (-sizes).argsort()[:MOST_GROUPS]
         summaries = self._summaries([rows[code] for code in largest], positive)
         return [{"value": names[code]} | summary for code, summary in zip(largest.tolist(), summaries)]
 
     def figures(self, decision: Decision) -> dict[str, Any]:
-        names, outcomes = list(self._classes), self._outcomes()
-        actual, correct = outcomes.actual, outcomes.actual == outcomes.predicted
+        names = list(self._classes)
+        outcomes = self._outcomes()
+        actual = outcomes.actual
+        correct = outcomes.actual == outcomes.predicted
         support = np.bincount(actual, minlength=len(names))
         probabilities, rows = self._probabilities()
         curves = {
@@ -80,9 +88,11 @@ class Scorecard:
         positive = next((name for name in decision.threshold if name in names), None)
         positive = positive or (names[int(support.argmin())] if len(names) == 2 else None)
         shown = positive if positive in measured else min(measured, key=lambda n: curves[n].roc_auc or 0, default=None)
-        chances, happened = outcomes.confidence, correct
+        chances = outcomes.confidence
+        happened = correct
         if positive and len(names) == 2:
-            chances, happened = probabilities[names.index(positive)], actual[rows] == names.index(positive)
+            chances = probabilities[names.index(positive)]
+            happened = actual[rows] == names.index(positive)
         figures: dict[str, Any] = {
             "events": len(actual),
             "accuracy": float(correct.mean()),
@@ -113,13 +123,17 @@ class Scorecard:
         return figures
 
     def _summaries(self, selections: list[Ints], positive: str | None) -> list[dict[str, Any]]:
-        outcomes, place, summaries = self._outcomes(), self._classes.get(positive or ""), []
+        outcomes = self._outcomes()
+        place = self._classes.get(positive or "")
+        summaries = []
         chances = np.full(self._events, np.nan)
         if place is not None:
             probabilities, sampled = self._probabilities()
             chances[sampled] = probabilities[place]
         for rows in selections:
-            actual, decided, known = outcomes.actual[rows], outcomes.decided[rows], ~np.isnan(chances[rows])
+            actual = outcomes.actual[rows]
+            decided = outcomes.decided[rows]
+            known = ~np.isnan(chances[rows])
             curve = Thresholds(chances[rows][known], actual[known] == place) if known.any() else None
             classes = _by_class(list(self._classes), actual, decided)["classes"]
             summaries.append(
@@ -146,7 +160,8 @@ class Scorecard:
     def _probabilities(self) -> tuple[Floats, Ints]:
         """[class, sampled event], and which events those are."""
         rows = np.concatenate([first + np.arange(len(tested.labels)) for first, _, tested in self._sample])
-        probabilities, start = np.zeros((len(self._classes) + 1, len(rows))), 0  # the last is for positions of no class
+        probabilities = np.zeros((len(self._classes) + 1, len(rows)))
+        start = 0  # the last is for positions of no class
         for _, places, tested in self._sample:
             events = start + np.arange(len(tested.labels))
             probabilities[:, events] = tested.rest
@@ -172,7 +187,8 @@ def _mean(values: list[Any]) -> float | None:
 
 
 def _decided(actual: Ints, decided: Ints) -> dict[str, Any]:
-    answered, correct = int((decided >= 0).sum()), int((decided == actual).sum())
+    answered = int((decided >= 0).sum())
+    correct = int((decided == actual).sum())
     return {
         "coverage": answered / len(actual),
         "accuracy": correct / max(answered, 1),
@@ -182,7 +198,8 @@ def _decided(actual: Ints, decided: Ints) -> dict[str, Any]:
 
 def _by_class(names: list[str], actual: Ints, given: Ints) -> dict[str, Any]:
     """An abstention counts against its class's recall."""
-    support, said = np.bincount(actual, minlength=len(names)), np.bincount(given + 1, minlength=len(names) + 1)[1:]
+    support = np.bincount(actual, minlength=len(names))
+    said = np.bincount(given + 1, minlength=len(names) + 1)[1:]
     hits = np.bincount(actual[actual == given], minlength=len(names))
     confusion: dict[str, dict[str, int]] = {name: {} for name in names}
     for cell, count in zip(*np.unique((actual * len(names) + given)[given >= 0], return_counts=True)):

@@ -28,12 +28,15 @@ class Sample(NamedTuple):
 
 def survey(config: Config, spool: Spool) -> tuple[Sequence[int], list[str]]:
     order: Sequence[int] = range(len(spool))
-    sample, warnings = _sample(config, spool, order), []
+    sample = _sample(config, spool, order)
+    warnings = []
     if sample.is_out_of_order and not sample.has_late_labels and (by_time := _by_time(config, spool)):
-        order, warnings = by_time, [UNORDERED]
+        order = by_time
+        warnings = [UNORDERED]
         sample = _sample(config, spool, order)
     if is_sorted(sample.labels) and not sample.has_late_labels:
-        order, warnings = np.random.default_rng(0).permutation(len(spool)).tolist(), [SORTED]
+        order = np.random.default_rng(0).permutation(len(spool)).tolist()
+        warnings = [SORTED]
     for name, column in sample.columns.items():
         if gives_away(column, sample.labels, config.features[name].kind == "number"):
             warnings.append(leak_warning(config.feature_paths()[name]))
@@ -43,7 +46,8 @@ def survey(config: Config, spool: Spool) -> tuple[Sequence[int], list[str]]:
 def _sample(config: Config, spool: Spool, order: Sequence[int]) -> Sample:
     labels: list[str] = []
     columns: dict[str, list[object]] = {name: [] for name, each in config.features.items() if each.kind != "time"}
-    times, has_late_labels = np.zeros(0), False
+    times = np.zeros(0)
+    has_late_labels = False
     for batch in _batches(config, spool, order[:: len(order) // LINES_SURVEYED + 1]):
         has_late_labels |= bool(batch.labels)
         times = np.append(times, batch.events.times if config.fields.time else [])
@@ -57,7 +61,8 @@ def _sample(config: Config, spool: Spool, order: Sequence[int]) -> Sample:
 
 
 def _by_time(config: Config, spool: Spool) -> list[int] | None:
-    times, start = np.zeros(len(spool)), 0
+    times = np.zeros(len(spool))
+    start = 0
     for batch in _batches(config, spool, range(len(spool))):
         if batch.labels:  # which the sample missed
             return None
@@ -67,6 +72,7 @@ def _by_time(config: Config, spool: Spool) -> list[int] | None:
 
 
 def _batches(config: Config, spool: Spool, order: Sequence[int]) -> Iterator[Batch]:
-    lines, decoder = spool.read(order), LineDecoder(config)
+    lines = spool.read(order)
+    decoder = LineDecoder(config)
     while some := take_lines(lines, LINES_SURVEYED):
         yield decoder.decode(some, time.time())

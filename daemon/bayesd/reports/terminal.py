@@ -46,7 +46,8 @@ def listing(values: dict[str, float]) -> str:
 
 def headlines(figures: dict[str, Any]) -> list[list[object]]:
     """Rows of a name, a figure and a note. For a rare class, accuracy says little and comes late."""
-    decided, positive = figures["decided"], figures["positive_class"]
+    decided = figures["decided"]
+    positive = figures["positive_class"]
     accuracy: list[list[object]] = [
         ["accuracy", decided["overall_accuracy"], f"always the most common class: {figures['majority_accuracy']:.4f}"]
     ]
@@ -107,7 +108,8 @@ def show_backtest(console: Console, figures: dict[str, Any]) -> None:
                 Text(f"# review the top {each['share']:.1%}: {result}\n{printable(each['config'])}"), soft_wrap=True
             )
         console.print()
-    classes, confusion = figures["decided"]["classes"], figures["decided"]["confusion"]
+    classes = figures["decided"]["classes"]
+    confusion = figures["decided"]["confusion"]
     rows = [[name, each["events"], each["precision"], each["recall"]] for name, each in classes.items()]
     console.print(table("Classes, as published", ["class", "events", "precision", "recall"], rows))
     if len(classes) <= LARGEST_MATRIX:

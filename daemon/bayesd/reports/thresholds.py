@@ -1,3 +1,5 @@
+"""What each threshold on one class's probability would catch and cost: ROC, precision and recall."""
+
 import json
 from typing import Any
 
@@ -14,12 +16,14 @@ class Thresholds:
 
     def __init__(self, chances: Floats, positive: Flags) -> None:
         order = (-chances).argsort()
-        chances, positive = chances[order], positive[order]
+        chances = chances[order]
+        positive = positive[order]
         last_of_tie = np.append(np.diff(chances).nonzero()[0], len(chances) - 1)
         self._thresholds = chances[last_of_tie]
         self._hits = positive.cumsum()[last_of_tie]
         self._false_alarms = last_of_tie + 1 - self._hits
-        self._positives, self._negatives = int(self._hits[-1]), int(self._false_alarms[-1])
+        self._positives = int(self._hits[-1])
+        self._negatives = int(self._false_alarms[-1])
         self._precisions = self._hits / (last_of_tie + 1)
         self.roc_auc = self.average_precision = None
         if self._positives and self._negatives:
@@ -51,7 +55,8 @@ class Thresholds:
 
     def operating_points(self, name: str, costs: Floats | None) -> list[dict[str, Any]]:
         """`costs` is [actual, predicted], with this class first."""
-        hits, false_alarms = self._hits, self._false_alarms
+        hits = self._hits
+        false_alarms = self._false_alarms
         merits = {
             "youden": hits / self._positives - false_alarms / self._negatives,
             "f1": 2 * hits / (hits + false_alarms + self._positives),

@@ -45,8 +45,11 @@ class Polled:
 
 class Intake:
     def __init__(self, config: Config, member: Member, decoder: TopicDecoder, clock: Clock) -> None:
-        self._member, self._decoder, self._clock = member, decoder, clock
-        self._overlaps, self._join_topic = config.transactional, config.plan().join if config.labels else None
+        self._member = member
+        self._decoder = decoder
+        self._clock = clock
+        self._overlaps = config.transactional
+        self._join_topic = config.plan().join if config.labels else None
         self._ahead: Polled | None = None
         self._rest: Polled | None = None  # of a poll that was over its budget
         self._events_topics = set(config.plan().events)
@@ -73,7 +76,9 @@ class Intake:
         self._ahead = self._rest = None
 
     def _linger(self, polled: Polled, limit: int, budget: float) -> Polled:
-        newest, assignment, deadline = polled, self._member.assignment, polled.polled_at + LINGER_SECONDS
+        newest = polled
+        assignment = self._member.assignment
+        deadline = polled.polled_at + LINGER_SECONDS
         while 0 < len(polled.messages) < min(limit, LINGER_MESSAGES) and polled.size < budget and not self._rest:
             left = deadline - self._clock.monotonic()
             if left <= 0 or self._member.assignment is not assignment or self._asks(newest):
@@ -90,8 +95,10 @@ class Intake:
         )
 
     def _take(self, seconds: float, limit: int, budget: float) -> Polled:
-        polled, self._rest = self._rest or self._poll(seconds, limit), None
-        messages, count = polled.messages, max(int(polled.sizes.cumsum().searchsorted(budget * 1.5)), 1)
+        polled = self._rest or self._poll(seconds, limit)
+        self._rest = None
+        messages = polled.messages
+        count = max(int(polled.sizes.cumsum().searchsorted(budget * 1.5)), 1)
         if count >= len(messages):
             return polled
         rest = messages.take(range(count, len(messages)))

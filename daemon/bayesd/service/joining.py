@@ -39,7 +39,9 @@ class Joining:
 
     def __init__(self, config: Config, clock: Clock) -> None:
         self.join: Join | None = None
-        self._settings, self._plan, self._clock = config.labels, config.plan(), clock
+        self._settings = config.labels
+        self._plan = config.plan()
+        self._clock = clock
         self._stores: dict[Partition, JoinStore] = {}
         self._topic_id = ""
         self._horizon: Horizon | None = None
@@ -78,7 +80,9 @@ class Joining:
         for partition in list(self._stores):
             if partition not in owned or known.topic_id != self._topic_id:
                 self._stores.pop(partition).close()
-        self.join, self._topic_id, self._horizon = Join(self._settings, known.first_size), known.topic_id, None
+        self.join = Join(self._settings, known.first_size)
+        self._topic_id = known.topic_id
+        self._horizon = None
         starts = {}
         for partition, end in cluster.offsets(owned, "latest").items():
             store = self._stores[partition] = self._stores.get(partition) or self.join.new_store()
@@ -87,7 +91,8 @@ class Joining:
             # Past the cursor too, since an earlier owner's notes lie there.
             if (start := max(store.extent.cursor, cursor.closed)) < end:
                 starts[partition] = start
-        self._unread, self._began = starts, self._clock.monotonic()
+        self._unread = starts
+        self._began = self._clock.monotonic()
         self._advanced = self._began
         if starts:
             self._reader = client.reader()
@@ -126,7 +131,8 @@ class Joining:
     def advance(self, reached: Offsets) -> None:
         horizon = self._horizon
         if self.join and horizon and all(reached.get(each, -1) >= end for each, end in horizon.offsets.items()):
-            self.join.watermarks, self._horizon = horizon.watermarks, None
+            self.join.watermarks = horizon.watermarks
+            self._horizon = None
 
     def progress(self) -> dict[Partition, tuple[Progress, bool]]:
         """With whether the batch changed the store."""
@@ -143,10 +149,12 @@ class Joining:
             store.rollback()
         if self._reader:
             self._reader.close()
-        self._reader, self._rebuilding = None, {}
+        self._reader = None
+        self._rebuilding = {}
 
     def _restore(self, reader: Reader) -> None:
-        messages, now = reader.poll(REBUILD_SECONDS / 2, REBUILD_RECORDS), self._clock.monotonic()
+        messages = reader.poll(REBUILD_SECONDS / 2, REBUILD_RECORDS)
+        now = self._clock.monotonic()
         entries: dict[int, list[JoinEntry]] = {}
         for row in range(len(messages)):
             entry = read_entry(messages[row])
@@ -156,7 +164,8 @@ class Joining:
                 store, cursor, end = self._rebuilding[partition]
                 store.restore(entries.get(partition.partition, []), cursor.offset, _progress(cursor))
                 store.commit(min(position, cursor.offset))
-                self._unread[partition], self._advanced = position, now
+                self._unread[partition] = position
+                self._advanced = now
                 if position >= end:
                     del self._unread[partition]
         if now - self._advanced > PATIENCE_SECONDS:

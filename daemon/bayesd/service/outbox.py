@@ -46,9 +46,11 @@ class Outbox:
         return sends + [self._dead_letter(reject, now) for reject in result.rejects]
 
     def _predictions(self, parts: list[Predictions], batch: Batch, rejects: list[Reject]) -> Send:
-        topic, (rows, values) = self._plan.predictions, in_order(parts, map(encode_predictions, parts))
+        topic = self._plan.predictions
+        (rows, values) = in_order(parts, map(encode_predictions, parts))
         events = batch.messages if len(rows) == len(batch.messages) else batch.messages.take(rows.tolist())
-        keys, headers = events.keys(), self._headers(events)
+        keys = events.keys()
+        headers = self._headers(events)
         room = self._topics.room(topic)
         if self._topics.is_compacted(topic):  # it refuses a message with no key
             ids = batch.events.ids.take(batch.events.rows.searchsorted(rows))
@@ -64,19 +66,24 @@ class Outbox:
                     kept.append(row)
             for part in parts:
                 sent = np.isin(part.events.rows, rows[kept]).nonzero()[0]
-                part.labels, part.reasons = part.labels[sent], part.reasons[sent]
-            values, keys = [values[row] for row in kept], [keys[row] for row in kept]
+                part.labels = part.labels[sent]
+                part.reasons = part.reasons[sent]
+            values = [values[row] for row in kept]
+            keys = [keys[row] for row in kept]
             headers = headers and [headers[row] for row in kept]
         return Send(topic, values, keys, headers)
 
     def _headers(self, events: Messages) -> list[Headers] | None:
-        headers, named, prefixes = events.headers(), self._copied_headers, TRACE_HEADERS + CORRELATION_HEADERS
+        headers = events.headers()
+        named = self._copied_headers
+        prefixes = TRACE_HEADERS + CORRELATION_HEADERS
         if not any(headers):
             return None
         return [[h for h in each or () if h[0] in named or h[0].lower().startswith(prefixes)] for each in headers]
 
     def _dead_letter(self, reject: Reject, now: float) -> Send:
-        topic, message = self._plan.dead_letters, reject.message
+        topic = self._plan.dead_letters
+        message = reject.message
         facts = {
             "topic": message.topic,
             "partition": message.partition,
@@ -86,7 +93,9 @@ class Outbox:
             "exception.message": reject.cause[:LONGEST_CAUSE],
         }
         added = [(ERROR_HEADER + name, str(fact).encode()) for name, fact in facts.items()]
-        key, value, headers = message.key, message.value or b"", [*message.headers, *added]
+        key = message.key
+        value = message.value or b""
+        headers = [*message.headers, *added]
         room = self._topics.room(topic)
         if len(key or b"") + len(value) + _size(headers) > room:
             # The whole of it is still in the input topic, where the headers point.

@@ -40,4 +40,5 @@ class Pacer:
 
     def _shrink(self, times: int) -> None:
         """A quota lets a burst through before it holds back, so from now on a quick commit proves little."""
-        self.bytes, self._growth = max(self.bytes / times, FEWEST_BYTES), CAUTIOUS_GROWTH
+        self.bytes = max(self.bytes / times, FEWEST_BYTES)
+        self._growth = CAUTIOUS_GROWTH

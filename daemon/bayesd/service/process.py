@@ -45,7 +45,8 @@ def run_daemon(path: Path, json_logs: bool) -> None:
 
 class Process:
     def __init__(self, path: Path, clock: Clock) -> None:
-        self._path, self._config = path, load_config(path)
+        self._path = path
+        self._config = load_config(path)
         if missing := missing_extra(self._config):
             raise UserError(missing)
         self._status = Status(clock)
@@ -60,7 +61,8 @@ class Process:
         self._reload_requested = True
 
     def run(self) -> None:
-        config, checks = self._config, {"/-/healthy": self._status.unhealthy, "/-/ready": self._status.not_ready}
+        config = self._config
+        checks = {"/-/healthy": self._status.unhealthy, "/-/ready": self._status.not_ready}
         with ExitStack() as listeners:
             listeners.enter_context(probes.serve(config.http.listen, self._metrics.registry, checks))
             log.info("starting %s; metrics at http://%s/metrics", config.name, config.http.listen)

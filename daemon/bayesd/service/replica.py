@@ -45,9 +45,18 @@ class Replica:
         status: Status,
         clock: Clock,
     ) -> None:
-        self._engine, self._session, self._log, self._joining = engine, session, model_log, joining
-        self._training, self._pacer, self._monitors, self._status = training, pacer, monitors, status
-        self._config, self._member, self._writer, self._clock = engine.config, session.member, session.writer, clock
+        self._engine = engine
+        self._session = session
+        self._log = model_log
+        self._joining = joining
+        self._training = training
+        self._pacer = pacer
+        self._monitors = monitors
+        self._status = status
+        self._config = engine.config
+        self._member = session.member
+        self._writer = session.writer
+        self._clock = clock
         self._intake = Intake(self._config, self._member, decoder, clock)
         self._outbox = Outbox(self._config, session.topics)
         self._housekeeping = Housekeeping(self._config, session, model_log, joining, monitors, clock)
@@ -65,7 +74,8 @@ class Replica:
         polled = self._poll()
         if self._learning or self._follow.is_due():
             self._log.sync()
-        self._learning, ledger = False, self._log.ledger
+        self._learning = False
+        ledger = self._log.ledger
         if assignment := self._member.assignment:
             if assignment is not self._assignment or self._seeks != ledger.seeks or self._training.finish(ledger):
                 self._take_over(assignment)  # what was polled is dropped, and read again from the cursors
@@ -85,7 +95,9 @@ class Replica:
         return self._intake.next(seconds, limit, self._pacer.bytes, may_linger=not self._joining.is_busy)
 
     def _handle(self, polled: Polled, assignment: Assignment) -> None:
-        cpu_before, began, model = time.thread_time(), self._clock.monotonic(), self._log.ledger.model
+        cpu_before = time.thread_time()
+        began = self._clock.monotonic()
+        model = self._log.ledger.model
         reached = {each: max(offset, polled.positions.get(each, 0)) for each, offset in self._reached.items()}
         if len(polled.messages):
             self._session.refresh_topics_if_stale()  # or these could be a recreated topic's, from the old cursor
@@ -105,14 +117,16 @@ class Replica:
             raise
         self._reached = reached
         self._learning = bool(result.update)
-        now, cpu_seconds = self._clock.monotonic(), time.thread_time() - cpu_before
+        now = self._clock.monotonic()
+        cpu_seconds = time.thread_time() - cpu_before
         self._pacer.note_commit(len(polled.messages), polled.size, self._joining.is_busy, cpu_seconds, now - began)
         self._status.note_progress()
         self._monitors.see_commit(batch, result, now - polled.polled_at)
 
     def _commit(self, sends: list[Send], commit: Commit, assignment: Assignment) -> None:
         """The commit order. After a crash at any line, the batch is either wholly learned or not at all."""
-        writer, transactional = self._writer, self._config.transactional
+        writer = self._writer
+        transactional = self._config.transactional
         offsets = {Partition(read.topic, read.partition): read.end for read in commit.ranges}
         if transactional:
             writer.begin()
@@ -134,7 +148,9 @@ class Replica:
         self._joining.commit(self._reached | offsets)
 
     def _ranges(self, messages: Messages, reached: Offsets) -> list[Range]:
-        progress, times, ranges = self._joining.progress(), {}, []
+        progress = self._joining.progress()
+        times = {}
+        ranges = []
         if self._config.labels:
             # Each partition's oldest, so that one stray timestamp can't close a window.
             stamped = zip(zip(messages.topics(), messages.partitions()), messages.timestamps())
@@ -150,7 +166,8 @@ class Replica:
         self._log.sync(to_end=True)
         ledger = self._log.ledger
         self._training.finish(ledger)
-        self._seeks, self._readable = ledger.seeks, self._training.readable(assignment.partitions)
+        self._seeks = ledger.seeks
+        self._readable = self._training.readable(assignment.partitions)
         self._session.check_cursors(self._readable)
         self._joining.take_over(self._readable, ledger, self._session.cluster, self._session.client)
         self._read_from({})
@@ -178,7 +195,8 @@ class Replica:
 
     def _read_from(self, reached: Offsets) -> None:
         """From the ledger's cursors where `reached` doesn't say. The join is read only once it is rebuilt."""
-        ledger, waiting = self._log.ledger, self._config.plan().join if self._joining.is_rebuilding else None
+        ledger = self._log.ledger
+        waiting = self._config.plan().join if self._joining.is_rebuilding else None
         partitions = [each for each in self._readable if each.topic != waiting]
         self._reached = {each: reached.get(each, ledger.cursor(each).offset) for each in partitions}
         self._intake.drop()

@@ -88,13 +88,16 @@ class KafkaCluster:
         return {}
 
     def topics(self, names: list[str]) -> dict[str, Topic]:
-        found, admin = {}, self._admin
+        found = {}
+        admin = self._admin
         for topic in self._call("describing topics", lambda: admin.describe_topics(names)):
-            name, error = topic["name"], errors.for_code(topic["error_code"])
+            name = topic["name"]
+            error = errors.for_code(topic["error_code"])
             if error is errors.TopicAuthorizationFailedError:
                 raise UserError(f"permission denied to describe the topic {name}. {ACL_HINT}.")
             if error is errors.NoError:
-                allowed, partitions = frozenset(topic.get("authorized_operations") or ()) or None, topic["partitions"]
+                allowed = frozenset(topic.get("authorized_operations") or ()) or None
+                partitions = topic["partitions"]
                 replicas = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
                 found[name] = Topic(name, str(topic.get("topic_id") or ""), len(partitions), replicas, allowed)
             elif error is not errors.UnknownTopicOrPartitionError:
@@ -102,7 +105,8 @@ class KafkaCluster:
         return found
 
     def settings(self, name: str) -> dict[str, str]:
-        admin, resource = self._admin, ConfigResource(ConfigResourceType.TOPIC, name)
+        admin = self._admin
+        resource = ConfigResource(ConfigResourceType.TOPIC, name)
         described = self._call(
             f"reading the settings of {name}", lambda: admin.describe_configs([resource], False, "all")
         )
@@ -130,7 +134,8 @@ class KafkaCluster:
         return self._call(f"creating the topic {name}", create)
 
     def alter(self, name: str, settings: dict[str, str]) -> None:
-        resource, doing = ConfigResource(ConfigResourceType.TOPIC, name, settings), f"changing the settings of {name}"
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, settings)
+        doing = f"changing the settings of {name}"
         results = self._call(doing, lambda: self._admin.alter_configs([resource], raise_on_unknown=False))
         if (result := results["topic"][name]) != "OK":
             raise UserError(f"{doing} failed: {result}")

@@ -1,3 +1,5 @@
+"""The transport on kafka-python."""
+
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,7 +27,8 @@ STRIPE = 100
 class KafkaPython:
     def __init__(self, kafka: Kafka, group: str) -> None:
         self._group = group
-        self._timeout, self._poll_interval = kafka.session_timeout, kafka.poll_interval
+        self._timeout = kafka.session_timeout
+        self._poll_interval = kafka.poll_interval
         self._common = common_settings(kafka) | {"metrics_enabled": False, "allow_auto_create_topics": kafka.embedded}
         self._reading = self._common | {
             "client_rack": kafka.rack,
@@ -90,7 +93,8 @@ class Reader:
         return MessageList(list(chain.from_iterable(self._polled.values())))
 
     def positions(self) -> Offsets:
-        consumer, unsure = self._consumer, set(self._polled)
+        consumer = self._consumer
+        unsure = set(self._polled)
         with translated("reading"):
             held = consumer.assignment()  # the poll may have ended in a rebalance
             # Each question costs time for every partition. A quiet one moves only past transactions' markers.
@@ -106,7 +110,8 @@ class Reader:
             within(3, "closing", lambda: self._consumer.close(autocommit=False, timeout_ms=2000))
 
     def _seek(self, offsets: Offsets) -> None:
-        self._positions, self._polled = {TopicPartition(*each): offset for each, offset in offsets.items()}, {}
+        self._positions = {TopicPartition(*each): offset for each, offset in offsets.items()}
+        self._polled = {}
         for partition, offset in self._positions.items():
             self._consumer.seek(partition, offset)
 
@@ -221,7 +226,8 @@ class Writer:
             )
 
     def flush(self) -> None:
-        sent, self._sent = self._sent, []
+        sent = self._sent
+        self._sent = []
         with translated("writing"):
             self._producer.flush(self._patience)
             # A transaction commits without the batches that failed, so each is checked.

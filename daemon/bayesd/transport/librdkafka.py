@@ -45,7 +45,8 @@ def _token(source: TokenSource, _: object) -> tuple[str, float, str, dict[str, s
 class Librdkafka:
     def __init__(self, kafka: Kafka, group: str) -> None:
         self._group = group
-        self._timeout, self._poll_interval = kafka.session_timeout, kafka.poll_interval
+        self._timeout = kafka.session_timeout
+        self._poll_interval = kafka.poll_interval
         common: dict[str, Any] = {
             "bootstrap.servers": ",".join(kafka.bootstrap_servers),
             "client.id": kafka.client_id,
@@ -249,7 +250,8 @@ class Writer:
         partition: int | None = None,
         timestamp: int | None = None,
     ) -> None:
-        produce, partition = self._producer.produce, -1 if partition is None else partition
+        produce = self._producer.produce
+        partition = -1 if partition is None else partition
         with translated(f"writing to {topic}"):
             if headers or timestamp:
                 for value, key, each in zip(values, keys, headers or repeat(None)):

@@ -1,3 +1,5 @@
+"""Reads a range of a topic to its end."""
+
 import time
 from collections.abc import Callable, Iterator
 
@@ -23,6 +25,7 @@ def scan(
         reached = reader.positions().get(partition, start)
         yield from (message for row in range(len(messages)) if (message := messages[row]).offset < end)
         if reached > start:
-            start, since = reached, time.monotonic()
+            start = reached
+            since = time.monotonic()
         elif time.monotonic() - since > PATIENCE_SECONDS:
             raise Unavailable(f"{partition} is stuck at offset {start}")

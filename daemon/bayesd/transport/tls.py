@@ -1,3 +1,5 @@
+"""The TLS settings of the config, as Python's `ssl` takes them."""
+
 import ssl
 
 from bayesd.config.schema import Tls

@@ -1,3 +1,5 @@
+"""`bayesd demo`: starts a broker and a replica, sends them traffic, and shows the model learning."""
+
 import shlex
 import signal
 import socket
@@ -42,10 +44,14 @@ api: {{listen: "{api}"}}
 
 
 def run_demo(keep_running: bool) -> None:
-    console, view, traffic = Console(highlight=False, markup=False), View(), Traffic(seed=1)
+    console = Console(highlight=False, markup=False)
+    view = View()
+    traffic = Traffic(seed=1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        brokers, listen, api = stack.enter_context(embedded.embedded_broker()), _free_address(), _free_address()
+        brokers = stack.enter_context(embedded.embedded_broker())
+        listen = _free_address()
+        api = _free_address()
         config = CONFIG.format(brokers=brokers, embedded=True, listen=listen, api=api)
         console.print("The traffic is generated: made-up support tickets, to be routed to four teams.")
         console.print(f"Broker {brokers} (in memory), metrics http://{listen}/metrics. Send a ticket of your own:")

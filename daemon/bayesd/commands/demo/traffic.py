@@ -42,7 +42,9 @@ class Traffic:
     def send(self, writer: Writer, clock: float) -> None:
         """Everything that is due by `clock`, in seconds from the start."""
         self._owed += min(clock - self._clock, 1) * min(FIRST_RATE * 1.6 ** min(clock, 20), FULL_RATE)
-        self._clock, events, labels = clock, [], []
+        self._clock = clock
+        events = []
+        labels = []
         while self._owed >= 1:
             self._owed -= 1
             ticket, team = self._ticket()

@@ -38,7 +38,8 @@ class View:
                         " of ".join(filter(None, [labels["signal"].replace("_", " "), labels["feature"]]))
                     )
         self._totals = totals
-        correct, scored = totals["bayesd_scored_correct_total"], totals["bayesd_scored_total"]
+        correct = totals["bayesd_scored_correct_total"]
+        scored = totals["bayesd_scored_total"]
         if scored - self._checked[1] >= FEWEST_CHECKED:
             self._accuracies.append((correct - self._checked[0]) / (scored - self._checked[1]))
             self._checked = correct, scored

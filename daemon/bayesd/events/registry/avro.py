@@ -1,3 +1,5 @@
+"""Reads Avro messages into the form that JSON events have, given their schemas from a registry."""
+
 import io
 from collections.abc import Callable
 from typing import Any

@@ -57,12 +57,14 @@ class Registry:
             try:
                 values[row] = self._read(frame._replace(optional_label=self._optional_labels.get(topics[row])), unknown)
             except Misfit as misfit:
-                misfits[row], values[row] = misfit, None
+                misfits[row] = misfit
+                values[row] = None
         return values
 
     def keys(self, messages: Messages) -> list[bytes | None]:
         """As text. One that its schema can't read stays as it is."""
-        keys, unknown = messages.keys(), dict[int | str, Misfit]()
+        keys = messages.keys()
+        unknown = dict[int | str, Misfit]()
         for row, frame in _frames(keys, messages, KEY_HEADER):
             with suppress(Misfit, msgspec.DecodeError):
                 if frame.schema_id and len(unknown) < MOST_UNKNOWN_KEYS:
@@ -88,14 +90,16 @@ class Registry:
     def _fetch_reader(self, schema_id: int | str) -> Callable[[Frame], bytes]:
         if isinstance(schema_id, int) and schema_id > LARGEST_ID:  # the registry would answer like a proxy
             raise _misfit(f"the registry has no schema {schema_id}")
-        schema, form = self._schema(schema_id, None), None
+        schema = self._schema(schema_id, None)
+        form = None
         if schema.schema_type == "JSON":
             return lambda frame: frame.body
         if (schema.schema_type or "AVRO") not in READERS:
             raise _misfit(f"schema {schema_id} is {schema.schema_type}; only Avro, Protobuf and JSON are read")
         if schema.schema_type == "PROTOBUF":
             schema = self._schema(schema_id, form := "serialized")
-        (kind, make_reader), referred = READERS[schema.schema_type or "AVRO"], list(self._referred(schema, form, set()))
+        (kind, make_reader) = READERS[schema.schema_type or "AVRO"]
+        referred = list(self._referred(schema, form, set()))
         try:
             read = make_reader(schema, referred)
         except Exception as error:  # the libraries raise whatever the schema leads them to

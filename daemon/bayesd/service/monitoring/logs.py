@@ -1,3 +1,5 @@
+"""The format of log lines, as text or JSON."""
+
 import json
 import logging
 from datetime import UTC, datetime

@@ -42,7 +42,9 @@ class Metrics:
         ledger: Callable[[], Ledger],
         pending: Callable[[], int],
     ) -> None:
-        self._ledger, self._features, self._clock = ledger, config.features, clock
+        self._ledger = ledger
+        self._features = config.features
+        self._clock = clock
         self._generation = 0
         self._table_sizes: dict[TableName, int] = {}
         self._count_tables = Every(COUNT_TABLES_SECONDS, clock)
@@ -135,7 +137,8 @@ class Metrics:
             add(self._late, {outcome: outcomes[outcome] for outcome in LABEL_OUTCOMES})
             add(self._joined, {outcome: outcomes[outcome] for outcome in EVENT_OUTCOMES})
             self._delay.observe(np.array(result.label_delays))
-        now, size = self._clock.now(), len(batch.messages)
+        now = self._clock.now()
+        size = len(batch.messages)
         self._committed.set(now)
         self._batches.observe_one(seconds)
         sample = batch.messages.take(range(0, size, size // LATENCY_SAMPLE + 1))
@@ -149,7 +152,8 @@ class Metrics:
 
     def _collect_model(self) -> Iterator[Metric]:
         ledger = self._ledger()
-        model, snapshots = ledger.model, ledger.snapshots
+        model = ledger.model
+        snapshots = ledger.snapshots
         gauges = {
             "model_version": ("The model log's offset at the last change.", model.version),
             "model_events": ("Labeled events that the model has learned, from all replicas.", model.events),

@@ -1,3 +1,5 @@
+"""The HTTP listener for metrics, readiness and health."""
+
 import socket
 import sys
 import threading

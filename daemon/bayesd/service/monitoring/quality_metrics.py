@@ -15,7 +15,8 @@ RECENT = 1000
 
 class QualityMetrics:
     def __init__(self, make: Instruments, drift: DriftMonitor) -> None:
-        self._make, self._drift = make, drift
+        self._make = make
+        self._drift = drift
         self._actual = make.counter("scored_total", "Predictions checked against a label, by that label.", "class")
         self._predicted = make.counter("scored_as_total", "The same, by the label that was published.", "class")
         self._correct = make.counter("scored_correct_total", "Those where the two agree.", "class")
@@ -28,7 +29,8 @@ class QualityMetrics:
         make.registry.register(Collected(self._collect))
 
     def count(self, tested: Tested) -> None:
-        decided, correct = tested.decided.counts(), tested.decided_correctly
+        decided = tested.decided.counts()
+        correct = tested.decided_correctly
         self._make.add_by_class(self._actual, tested.labels.counts())
         self._make.add_by_class(self._predicted, decided)
         self._make.add_by_class(self._correct, tested.labels[correct.nonzero()[0]].counts())

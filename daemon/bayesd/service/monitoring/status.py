@@ -34,7 +34,8 @@ class Status:
         systemd.notify(f"STATUS={self.not_ready() or 'ready'}".replace("\n", " "))
 
     def note_failed_commit(self, cause: str) -> None:
-        self._last_failure, self._failure = self._clock.monotonic(), cause
+        self._last_failure = self._clock.monotonic()
+        self._failure = cause
         if not self.failed_commits:
             self._first_failure = self._last_failure
         self.failed_commits += 1

@@ -64,7 +64,8 @@ def create_topic(cluster: Cluster, name: str, shape: Shape) -> None:
 
 def choose(cluster: Cluster, name: str, shape: Shape) -> Choice:
     """With as many replicas as the cluster has brokers, up to three, counting those that are down."""
-    usual, refusals = min(cluster.usual_replicas(), MOST_REPLICAS), dict[int, str]()
+    usual = min(cluster.usual_replicas(), MOST_REPLICAS)
+    refusals = dict[int, str]()
 
     def is_allowed(replicas: int, settings: dict[str, str]) -> bool | None:
         """None if there are too few brokers."""

@@ -34,7 +34,8 @@ class TrainingBacklog:
 
 def first_seeks(cluster: Cluster, config: Config, ledger: Ledger, topics: dict[str, Topic]) -> list[Seek]:
     """Recorded before any reading, so that `kafka.start: latest` means the first run's latest."""
-    plan, seeks = config.plan(), []
+    plan = config.plan()
+    seeks = []
     for topic in (topics[name] for name in plan.consumed if name not in ledger.inputs):
         if topic.name == plan.join:  # whatever it holds was another log's
             offsets = cluster.offsets(topic.partitions, "latest")
@@ -67,7 +68,8 @@ def oldest_needed(ledger: Ledger, partitions: list[Partition], join_topic: str) 
 
 
 def check_readable(cluster: Cluster, offsets: dict[Partition, int]) -> None:
-    starts, ends = cluster.offsets(offsets, "earliest"), cluster.offsets(offsets, "latest")
+    starts = cluster.offsets(offsets, "earliest")
+    ends = cluster.offsets(offsets, "latest")
     for partition, offset in offsets.items():
         if offset < starts[partition]:
             raise Unavailable(

@@ -23,8 +23,14 @@ class Housekeeping:
         self, config: Config, session: Session, model_log: ModelLog, joining: Joining, monitors: Monitors, clock: Clock
     ) -> None:
         self.caught_up = False
-        self._config, self._plan, self._session, self._cluster = config, config.plan(), session, session.cluster
-        self._log, self._joining, self._monitors, self._clock = model_log, joining, monitors, clock
+        self._config = config
+        self._plan = config.plan()
+        self._session = session
+        self._cluster = session.cluster
+        self._log = model_log
+        self._joining = joining
+        self._monitors = monitors
+        self._clock = clock
         self._every = Every(EVERY_SECONDS, clock)
         self._trimmed: dict[Partition, int] = {}
         self._trim_from = 0.0
@@ -36,7 +42,9 @@ class Housekeeping:
 
     def run(self, assigned: list[Partition]) -> None:
         """Its requests are also how a silent broker is noticed."""
-        now, ledger, plan = self._clock.now(), self._log.ledger, self._plan
+        now = self._clock.now()
+        ledger = self._log.ledger
+        plan = self._plan
         ends = self._cluster.offsets([*self._session.refresh_topics(), self._log.partition], "latest")
         lags = dict.fromkeys(plan.consumed, 0)
         for partition in assigned:
@@ -54,7 +62,8 @@ class Housekeeping:
 
     def _held_back(self, inputs: list[Partition], ends: Offsets) -> Offsets:
         """Those that are read up to another producer's open transaction, with where it begins."""
-        now, before = self._clock.monotonic(), self._waiting
+        now = self._clock.monotonic()
+        before = self._waiting
         cursors = {each: self._log.ledger.cursor(each).offset for each in inputs}
         self._waiting = {
             each: before[each] if each in before and before[each][0] == offset else (offset, now)

@@ -42,7 +42,8 @@ def claim(model_log: ModelLog, config: Config) -> None:
 
 def trace_of_earlier_run(cluster: Cluster, config: Config) -> str | None:
     """Only where the model log is missing or empty."""
-    plan, marked = config.plan(), False
+    plan = config.plan()
+    marked = False
     with suppress(UserError):  # the marker is read first, since it is written after the log
         marked = _has_records(cluster, plan.marker)
     if _has_records(cluster, plan.model_log):

@@ -25,8 +25,10 @@ class Session:
     ) -> None:
         config = engine.config
         self._plan = plan = config.plan()
-        self._log, self._clock = model_log, clock
-        self.cluster, self.client = cluster, cluster.client(config.name)
+        self._log = model_log
+        self._clock = clock
+        self.cluster = cluster
+        self.client = cluster.client(config.name)
 
         self._check_unchanged()  # before anything that has been deleted is created again
         identity.check_log_not_lost(cluster, config)
@@ -49,7 +51,8 @@ class Session:
 
     def refresh_topics(self) -> list[Partition]:
         """All the partitions to consume, once it is sure that no topic has been replaced."""
-        before, found = self.topics.found, self._check_unchanged()
+        before = self.topics.found
+        found = self._check_unchanged()
         self.topics.found = before | found
         cursors.check_same_topics(self._plan.consumed, self._log.ledger, self.topics.found)
         if grown := [name for name, topic in found.items() if topic.size > before[name].size]:

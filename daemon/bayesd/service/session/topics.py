@@ -53,7 +53,8 @@ def needed_operations(config: Config) -> dict[str, set[str]]:
 
 
 def check_existing(cluster: Cluster, config: Config, needed: dict[str, set[str]]) -> Topics:
-    plan, found = config.plan(), cluster.topics(list(needed))
+    plan = config.plan()
+    found = cluster.topics(list(needed))
     for name in config.named_inputs():
         if name in needed and name not in found:
             raise UserError(f"the input topic {name} doesn't exist. Create it, or correct its name under `topics`.")
@@ -89,7 +90,8 @@ def provision(cluster: Cluster, config: Config, needed: dict[str, set[str]]) -> 
 
 def check_session_timeout(cluster: Cluster, config: Config) -> None:
     """Where the broker's limits may be read. Elsewhere the broker says so, once the replica joins."""
-    limits, timeout = cluster.broker_settings(), config.kafka.session_timeout * 1000
+    limits = cluster.broker_settings()
+    timeout = config.kafka.session_timeout * 1000
     least, most = (float(limits.get(f"group.{end}.session.timeout.ms", timeout)) for end in ("min", "max"))
     most = min(most, float(limits.get("transaction.max.timeout.ms", most)) if config.transactional else most)
     if not least <= timeout <= most:
@@ -99,7 +101,8 @@ def check_session_timeout(cluster: Cluster, config: Config) -> None:
 def weaknesses(cluster: Cluster, config: Config, topics: Topics) -> Iterator[tuple[str, dict[str, str], bool]]:
     """Each internal topic, the settings that bayesd would have given it and it lacks, and whether it lacks replicas."""
     for name in sorted(topics.settings.keys() & {config.plan().model_log, config.plan().join}):
-        held, replicas = topics.settings[name], topics.found[name].replicas
+        held = topics.settings[name]
+        replicas = topics.found[name].replicas
         wanted = {key: value for key, value in creation.SEGMENTS.items() if int(held.get(key, value)) > int(value)}
         wanted |= {
             key: value for key, value in creation.in_sync(replicas).items() if int(held.get(key, value)) < int(value)

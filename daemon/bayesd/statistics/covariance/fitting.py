@@ -43,7 +43,9 @@ def fit_group(sums: Floats4, mean_event_weight: float) -> Fit:
     means, inverse_deviations, class_gaps = _standardise(sums)
     covariances = _covariances(sums, inverse_deviations, class_gaps, mean_event_weight)
     whiteners, log_scales = _whiten(covariances)
-    overall, shared, own = whiteners[0], whiteners[1:2], whiteners[2:]
+    overall = whiteners[0]
+    shared = whiteners[1:2]
+    own = whiteners[2:]
     shared_ellipses = Ellipses(shared, class_gaps @ shared[0], np.zeros(len(class_gaps)))
     own_ellipses = Ellipses(own, (class_gaps[:, None] @ own)[:, 0].copy(), log_scales[2:])
     return Fit(means, inverse_deviations, overall @ overall.T, shared_ellipses, own_ellipses)

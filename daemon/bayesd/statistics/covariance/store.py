@@ -119,11 +119,13 @@ class CovarianceStore(Store):
         if group := self._find_same(scale, table_ids):
             return group
         wanted = set(table_ids.tolist())
-        best, most_shared = None, 0
+        best = None
+        most_shared = 0
         for group in self._groups:
             shared = len(wanted.intersection(group.table_ids.tolist()))
             if group.scale == scale and shared > most_shared:
-                best, most_shared = group, shared
+                best = group
+                most_shared = shared
         return best
 
     def _find_same(self, scale: str, table_ids: Ints) -> HeldGroup | None:
