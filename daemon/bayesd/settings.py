@@ -5,7 +5,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PlainSerializer
 
-LEAST_MEMORY, MOST_MEMORY = 10**6, 4 << 30
+LEAST_MEMORY = 10**6
+MOST_MEMORY = 4 << 30
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 

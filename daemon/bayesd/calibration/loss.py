@@ -51,12 +51,13 @@ class Loss(Struct, array_like=True):
 
     def is_sound(self) -> bool:
         size = self.weight_ids.size
+        shape: tuple[int, ...]
         if self.packed_hessian.ndim == 2:
             shape = (len(self.packed_hessian), size)
             largest = LARGEST_ENTRY**0.5
         else:
             shape = (size * (size + 1) // 2,)
-            largest = LARGEST_ENTRY  # type: ignore[assignment]
+            largest = LARGEST_ENTRY
         return (
             are_ids(self.weight_ids)
             and 0 <= self.keep <= 1

@@ -40,7 +40,8 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        entries = node.value if isinstance(node, yaml.MappingNode) else []
+        for key, _ in entries:
             if str(key.value) in seen:
                 raise UserError(f"line {key.start_mark.line + 1}: {key.value} is given twice. Keep one, or merge them.")
             seen.add(str(key.value))

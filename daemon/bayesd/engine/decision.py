@@ -13,7 +13,8 @@ from bayesd.statistics.protocol import NO_CLASS
 
 ABSTENTIONS = ("too_few_classes", "no_known_feature", "below_min_probability")  # the first that applies is given
 ANSWERED, TOO_FEW_CLASSES, NO_KNOWN_FEATURE, BELOW_MIN_PROBABILITY = range(4)
-ALWAYS, NEVER = 2.0, -1.0  # as merits, beside probabilities
+ALWAYS = 2.0  # as a merit, beside probabilities
+NEVER = -1.0
 
 
 class Decided(NamedTuple):

@@ -85,7 +85,7 @@ class Engine:
         trainer.take_back(matches.taken_back)
         trainer.revisit(matches.settled)
         for name, weight in matches.corrected_weights.items():
-            trainer.note_corrections(name, weight, matcher)
+            trainer.note_corrections(name, weight, matcher.recent)
 
         result.learned.update(example.label for example in matches.first_labels + matches.revisable)
         result.rejects += matches.rejects

@@ -10,7 +10,7 @@ from bayesd.engine.scored import ScoredBlocks
 from bayesd.engine.splitter import Part, blocks, split, steps
 from bayesd.events.events import Events
 from bayesd.features.examples import Example
-from bayesd.join.matcher import Matcher
+from bayesd.join.recent import RecentEvents
 from bayesd.model.delta import Delta
 from bayesd.model.draft import Draft
 from bayesd.model.layout import Layout
@@ -94,14 +94,14 @@ class Trainer:
             self._calibrate(name, self._calibrator.revisit(tenant, own, partial(self._held_out, tenant)))
             self.release(name)
 
-    def note_corrections(self, name: str, weight: float, matcher: Matcher) -> None:
+    def note_corrections(self, name: str, weight: float, recent_events: RecentEvents) -> None:
         """Once many labels have been corrected, the calibration is fitted afresh on the events that the join holds."""
         self._calibrate(name, self._calibrator.note_corrections(self.tenant(name), weight))
         tenant = self.tenant(name)
         if self._calibrator.needs_repair(tenant):
-            recent = matcher.recent_labels(name, tenant.class_indexes)
+            recent = recent_events.labels(name, tenant.class_indexes)
             chosen = self._calibrator.choose_for_repair(tenant, Coded.of(recent.labels))
-            examples = matcher.examples_of(recent, chosen)
+            examples = recent_events.examples_of(recent, chosen)
             self.scrub(examples)
             held_out = partial(self._held_out, tenant)
             self._calibrate(name, self._calibrator.repair(tenant, examples, recent.stands_for, held_out))

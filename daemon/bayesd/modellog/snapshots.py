@@ -52,7 +52,11 @@ def thinned(marks: list[SnapshotMark]) -> list[SnapshotMark]:
         return marks
     newest = marks[-1].time
     # Gaps are weighed against their age, or marks from before the trimmed past would stay for ever.
-    crowded = min(
-        range(1, len(marks) - 2), key=lambda i: (marks[i + 1].time - marks[i - 1].time) / (newest - marks[i].time + 1)
-    )
+
+    def gap_left_by(place: int) -> float:
+        """If this mark went, as a share of its age."""
+        gap = marks[place + 1].time - marks[place - 1].time
+        return gap / (newest - marks[place].time + 1)
+
+    crowded = min(range(1, len(marks) - 2), key=gap_left_by)
     return marks[:crowded] + marks[crowded + 1 :]

@@ -69,9 +69,11 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
     ids = sorted((path for path, guess in guesses.items() if guess.kind == "id"), key=lambda path: path.lower() != "id")
     fields["id"] = next(iter(ids), None)
     fields["time"] = next((path for path, guess in guesses.items() if guess.kind == "time"), None)
+    stem = name.split(".")[0]
+    service_name = re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-")[:100]
     lines = [
         f"# Inferred from {len(bodies)} events in {len(classes)} classes. `bayesd evaluate` tests it on your file.",
-        f"name: {_quoted(re.sub(r'[^A-Za-z0-9_-]+', '-', name.split('.')[0]).strip('-')[:100] or 'events')}",
+        f"name: {_quoted(service_name or 'events')}",
         "kafka:",
         "  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:localhost:9092}",
         "fields:",

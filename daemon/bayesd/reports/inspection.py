@@ -124,9 +124,10 @@ def _influence(tenant: Tenant, layout: Layout, weights: Floats) -> dict[str, dic
     found = {}
     for place, title in enumerate(titles):
         to_stronger = likeness[place] * (ranks < ranks[place])
+        is_in_no_family = family_sizes[is_owned[:, place]].max().item() == 1
         found[title] = {
             "influence": float(shares[place]),
-            "adds_nothing": bool(shares[place] < ADDS_NOTHING) and family_sizes[is_owned[:, place]].max().item() == 1,
+            "adds_nothing": bool(shares[place] < ADDS_NOTHING) and is_in_no_family,
             "repeats": titles[int(to_stronger.argmax())] if to_stronger.max() > REPEATS else None,
         }
     return found

@@ -136,14 +136,14 @@ class Scorecard:
             known = ~np.isnan(chances[rows])
             curve = Thresholds(chances[rows][known], actual[known] == place) if known.any() else None
             classes = _by_class(list(self._classes), actual, decided)["classes"]
+            present = {name: each for name, each in classes.items() if each["events"]}
             summaries.append(
                 {
                     "events": len(rows),
                     "accuracy": float((actual == outcomes.predicted[rows]).mean()),
                     "log_loss": float(outcomes.losses[rows].mean()),
                     "average_precision": curve and curve.average_precision,
-                    "decided": _decided(actual, decided)
-                    | {"classes": {n: c for n, c in classes.items() if c["events"]}},
+                    "decided": _decided(actual, decided) | {"classes": present},
                 }
             )
         return summaries
@@ -160,8 +160,8 @@ class Scorecard:
     def _probabilities(self) -> tuple[Floats, Ints]:
         """[class, sampled event], and which events those are."""
         rows = np.concatenate([first + np.arange(len(tested.labels)) for first, _, tested in self._sample])
-        probabilities = np.zeros((len(self._classes) + 1, len(rows)))
-        start = 0  # the last is for positions of no class
+        probabilities = np.zeros((len(self._classes) + 1, len(rows)))  # the last row is for positions of no class
+        start = 0
         for _, places, tested in self._sample:
             events = start + np.arange(len(tested.labels))
             probabilities[:, events] = tested.rest

@@ -1,7 +1,9 @@
 """How much goes into one commit. A trickle never reaches these limits; a backlog finds its level."""
 
 FEWEST_EVENTS, FIRST_EVENTS, MOST_EVENTS = 10, 100, 20_000
-FEWEST_BYTES, FIRST_BYTES, MOST_BYTES = 32 << 10, 1 << 20, 8 << 20
+FEWEST_BYTES = 32 << 10
+FIRST_BYTES = 1 << 20
+MOST_BYTES = 8 << 20
 CPU_SECONDS = 0.4
 TIMEOUT_SHARE = 1 / 3  # of the transaction timeout, that a commit may take
 EVENT_GROWTH, BYTE_GROWTH, CAUTIOUS_GROWTH = 4, 2, 1.05

@@ -65,11 +65,11 @@ class Housekeeping:
         now = self._clock.monotonic()
         before = self._waiting
         cursors = {each: self._log.ledger.cursor(each).offset for each in inputs}
-        self._waiting = {
-            each: before[each] if each in before and before[each][0] == offset else (offset, now)
-            for each, offset in cursors.items()
-            if offset < ends.get(each, 0)
-        }
+        self._waiting = {}
+        for partition, offset in cursors.items():
+            if offset < ends.get(partition, 0):
+                has_moved = partition not in before or before[partition][0] != offset
+                self._waiting[partition] = (offset, now) if has_moved else before[partition]
         stuck = [each for each, (_, since) in self._waiting.items() if now - since >= HELD_BACK_SECONDS]
         return {each: at for each, at in self._cluster.stable_offsets(stuck).items() if at <= cursors[each]}
 

@@ -14,7 +14,9 @@ from bayesd.statistics.protocol import Labeled
 from bayesd.text.keys import NO_KEY
 
 COUNTINGS = {counting: number for number, counting in enumerate(get_args(Counting))}
-OCCURRENCES, CAPPED, PRESENCE = COUNTINGS["occurrences"], COUNTINGS["capped"], COUNTINGS["presence"]
+OCCURRENCES = COUNTINGS["occurrences"]
+CAPPED = COUNTINGS["capped"]
+PRESENCE = COUNTINGS["presence"]
 MOST_TERMS, MOST_REPEATS = 300.0, 10.0  # that a capped or scaled event counts for, in all and of one term
 LONGEST_NAME = 100  # that is stored of a term or a category
 NO_AMOUNTS = np.zeros(0)

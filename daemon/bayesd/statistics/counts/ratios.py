@@ -22,7 +22,9 @@ from bayesd.statistics.counts.specs import Rule
 from bayesd.statistics.counts.view import View, dense_counts
 
 RULES = {rule: number for number, rule in enumerate(get_args(Rule))}
-LIFT, MULTINOMIAL, COMPLEMENT = RULES["lift"], RULES["multinomial"], RULES["complement"]
+LIFT = RULES["lift"]
+MULTINOMIAL = RULES["multinomial"]
+COMPLEMENT = RULES["complement"]
 NO_PARENT = -1
 NO_PARENTS = np.zeros((0, 2), np.int64)
 

@@ -1,0 +1,107 @@
+"""What happens to an event as it waits: it is learned as the default, it settles, and its window closes."""
+
+import math
+
+from bayesd.events.messages import Reject
+from bayesd.join.lessons import example_of, followed_by, own_state
+from bayesd.join.records import LabelState, Pending, unpack_label
+from bayesd.join.store import IDS_AT_ONCE, Bundle, JoinStore, StoredEvent
+from bayesd.join.work import ENTRY_BYTES, Work
+
+
+class Ageing:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+
+    def run(self, store: JoinStore) -> None:
+        self._assume_defaults(store)
+        self._settle(store)
+        self._expire(store)
+
+    def _assume_defaults(self, store: JoinStore) -> None:
+        if self._work.ages.by_lane[0] == math.inf:
+            return
+        # The watermark can lag a backlog by seconds, in which days of labels are learned.
+        now = max(self._work.join.watermarks.labels, store.extent.newest_label)
+        cutoffs = [now - age if age < math.inf else -math.inf for age in self._work.ages.by_lane]
+        while self._work.budget > 0 and (due := store.unlabeled(cutoffs, self._work.affordable(store))):
+            store.dequeue([place for place, _ in due])
+            states = []
+            for event in filter(None, (event for _, event in due)):
+                pending = self._work.open(event)
+                # The model's own suspicion is no ground to learn the default. Such an event waits until it settles.
+                if not self._work.is_flagged(pending) and self._work.default_for(pending.tenant):
+                    states.append(self._assume(event, own_state(event), pending))
+            self._work.note(store, states)
+
+    def _settle(self, store: JoinStore) -> None:
+        if self._work.ages.settled == math.inf:
+            return
+        cutoff = self._work.join.watermarks.labels - self._work.ages.settled
+        while self._work.budget > 0 and (due := self._oldest(store, store.progress.settled, cutoff, excess=0)):
+            self._settle_before(store, due[-1].offset + 1, assumes_default=True)
+
+    def _expire(self, store: JoinStore) -> None:
+        """Closes the bundles whose window has ended, and then any that are over the size cap."""
+        cutoff = self._work.join.watermarks.inputs - self._work.join.settings.window
+        while self._work.budget > 0 and (due := self._oldest(store, store.progress.closed, cutoff, excess=0)):
+            self._close(store, due, is_on_time=True)
+        most_entries = math.ceil(self._work.join.settings.max_pending / self._work.join.partitions)
+        while self._work.budget > 0 and (excess := store.extent.entries - most_entries) > 0:
+            if not (due := self._oldest(store, store.progress.closed, -math.inf, excess)):
+                break
+            self._close(store, due, is_on_time=False)
+        if not store.extent.entries and store.progress.closed < store.extent.cursor:  # only notes are left
+            store.close_before(store.extent.cursor)
+
+    def _oldest(self, store: JoinStore, start: int, cutoff: float, excess: int) -> list[Bundle]:
+        """Those that arrived before `cutoff` or hold `excess` entries: as many as the budget allows, or else one."""
+        due: list[Bundle] = []
+        cost = 0
+        for limit in (1, IDS_AT_ONCE):  # as a rule none is due, so one is fetched first
+            for bundle in store.bundles_from(due[-1].offset + 1 if due else start, limit):
+                cost += bundle.bytes + ENTRY_BYTES * bundle.size
+                if (bundle.arrived >= cutoff and excess <= 0) or (due and cost > self._work.budget):
+                    return due
+                due.append(bundle)
+                excess -= bundle.size
+        return due
+
+    def _settle_before(self, store: JoinStore, end: int, assumes_default: bool) -> None:
+        states = []
+        for event, stored_state in store.events_between(store.progress.settled, end):
+            state = stored_state or own_state(event)
+            pending = self._work.open(event)
+            if state.lesson.weight == 0:  # its outcome is unknown
+                continue
+            if assumes_default and not state.lesson.label and self._work.default_for(pending.tenant):
+                state = self._assume(event, state, pending)
+                states.append(state)
+            if state.lesson.label:
+                self._work.measure(event, pending, state.lesson.label)
+            if held := self._work.lessons.held(state, pending.tenant):
+                self._work.matches.settled.append(example_of(event, pending, held))
+        self._work.note(store, states)
+        store.settle_before(end)
+
+    def _close(self, store: JoinStore, bundles: list[Bundle], is_on_time: bool) -> None:
+        self._work.budget -= sum(bundle.bytes for bundle in bundles)
+        end = bundles[-1].offset + 1
+        outcome = "evicted" if not is_on_time else "defaulted" if self._work.default else "expired"
+        self._work.matches.outcomes[outcome] += store.count_unlabeled_before(end)
+        if self._work.default and end > store.progress.settled:
+            # An evicted event is cut off as young as its label would be, so it gets no default that isn't due.
+            self._settle_before(store, end, assumes_default=is_on_time)
+        when = "within labels.window" if is_on_time else "before labels.max_pending was reached"
+        for late in map(unpack_label, store.waiting_before(end)):
+            self._work.budget -= ENTRY_BYTES
+            self._work.matches.outcomes["unmatched"] += 1
+            self._work.matches.rejects.append(
+                Reject(late.message, "unmatched_label", f"no event with this id came {when}")
+            )
+        store.close_before(end)
+
+    def _assume(self, event: StoredEvent, state: LabelState, pending: Pending) -> LabelState:
+        self._work.lessons.take_back(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
+        lesson = self._work.lessons.teach(self._work.first_labels, event, pending, self._work.default)
+        return followed_by(state, lesson)._replace(is_assumed=True)

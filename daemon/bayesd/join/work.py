@@ -1,0 +1,66 @@
+"""What the steps of one batch of the join share: a budget of bytes, and what they have found so far."""
+
+import math
+
+import numpy as np
+
+from bayesd.events.events import Events
+from bayesd.join import defaults
+from bayesd.join.join import Join
+from bayesd.join.lessons import Lessons, Limits, Matches, Published
+from bayesd.join.records import LabelState, Pending, bundle_notes, own_id, unpack_pending
+from bayesd.join.store import IDS_AT_ONCE, JoinStore, StoredEvent
+from bayesd.model.model import Model
+
+ENTRY_BYTES = 400  # what handling an entry costs beside its own size, such as a dead letter's headers
+
+
+class Work:
+    def __init__(self, join: Join, model: Model, events: Events, limits: Limits, budget: float) -> None:
+        """The batch's own `events` are learned before what is matched here."""
+        self.matches = Matches()
+        self.join = join
+        self.default = join.settings.default
+        self.model = model
+        self.limits = limits
+        self.budget = budget
+        self.lessons = Lessons(model, events, limits, self.matches)
+        self.ages = defaults.ages(model, self.default)
+        self.first_labels = self.matches.first_labels if self._calibrates_at_once() else self.matches.revisable
+        self._notes: list[LabelState] = []
+
+    def measure(self, event: StoredEvent, pending: Pending, label: str) -> None:
+        if pending.published is not None and not self.lessons.is_erased(event, pending.tenant):
+            event_id = own_id(pending.tenant, event.id)
+            self.matches.published.append(Published(pending.tenant, event_id, label, pending.label, pending.published))
+
+    def default_for(self, tenant: str) -> str | None:
+        """Only a real label creates a tenant, or else any stray event would."""
+        return None if tenant and self.limits.is_new(tenant) else self.default
+
+    def is_flagged(self, pending: Pending) -> bool:
+        """Whether it was published as another class than the default."""
+        return pending.label not in (None, self.default)
+
+    def affordable(self, store: JoinStore) -> int:
+        """How many events may be fetched at once."""
+        return int(np.clip(self.budget / (store.extent.largest + ENTRY_BYTES), 1, IDS_AT_ONCE))
+
+    def open(self, event: StoredEvent) -> Pending:
+        self.budget -= len(event.pending) + ENTRY_BYTES
+        return unpack_pending(event.pending)
+
+    def note(self, store: JoinStore, states: list[LabelState]) -> None:
+        store.put_labels(states)
+        self._notes += states
+
+    def finish_partition(self, partition: int) -> None:
+        self.matches.notes += ((partition, notes) for notes in bundle_notes(self._notes))
+        self._notes = []
+
+    def _calibrates_at_once(self) -> bool:
+        """With a default label it waits for events to settle, unless the model rests on unsettled ones alone."""
+        if not self.default:
+            return True
+        unsettled = [store.extent.events for store in self.join.stores.values() if not store.progress.settled]
+        return self.ages.settled == math.inf and self.model.events < max(unsettled, default=0) * self.join.partitions
