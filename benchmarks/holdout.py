@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 from vowpalwabbit import Workspace
 
+from bayesd import Classifier
 from benchmarks import workloads
 from benchmarks.peers import split
 from tests.support.offline import Folder, bayesd
@@ -24,6 +25,7 @@ from tests.support.orders import orders
 TABLES = ("adult", "spambase", "satimage", "magic", "letter", "vehicle", "german")
 TEXTS = ("sms_spam", "banking77", "nsmc")
 RARE_SHARE = 0.01
+RARE_DRAWS = 5
 
 
 def boosting(features, taught, asked, classes):
@@ -62,11 +64,40 @@ def linear_svm(features, taught, asked, classes):
     return model.predict([row["text"] for row in asked])[:, None] == np.array(classes)
 
 
-def thinned(rows):
+def thinned(rows, rare, seed):
+    """Four fifths of the common class with 1% of the rare one, and all the rest."""
+    shuffled = random.Random(seed).sample(rows, len(rows))
+    common = [row for row in shuffled if row["label"] != rare]
+    positives = [row for row in shuffled if row["label"] == rare]
+    common_count = len(common) * 4 // 5
+    rare_count = round(common_count * RARE_SHARE / (1 - RARE_SHARE))
+    taught = common[:common_count] + positives[:rare_count]
+    random.Random(seed).shuffle(taught)
+    return taught, common[common_count:] + positives[rare_count:]
+
+
+def compare_when_rare(folder, name, rows):
+    """One split has too few positives to say much. So every spare one is asked, weighted to be 1% in all."""
     labels = [row["label"] for row in rows]
-    rare, draw = min(set(labels), key=labels.count), random.Random(0)
-    kept = RARE_SHARE / (1 - RARE_SHARE) * (len(rows) - labels.count(rare)) / labels.count(rare)
-    return [row for row in rows if row["label"] != rare or draw.random() < kept]
+    classes = sorted(set(labels))
+    rare = min(classes, key=labels.count)
+    features = yaml.safe_load(bayesd("init", folder.events(rows)).stdout)["features"]
+    precisions = {"bayesd": [], "boosting": []}
+    for seed in range(RARE_DRAWS):
+        taught, asked = thinned(rows, rare, seed)
+        classifier = Classifier({"features": features})
+        classifier.learn(taught)
+        chances = {
+            "bayesd": [each["probabilities"][rare] for each in classifier.predict(asked)],
+            "boosting": boosting(features, taught, asked, classes)[:, classes.index(rare)],
+        }
+        is_rare = np.array([row["label"] == rare for row in asked])
+        weights = np.where(is_rare, RARE_SHARE / is_rare.sum(), (1 - RARE_SHARE) / (~is_rare).sum())
+        for model, given in chances.items():
+            precisions[model].append(metrics.average_precision_score(is_rare, given, sample_weight=weights))
+    for model, found in precisions.items():
+        figures = {"accuracy": None, "log_loss": None, "average_precision": float(np.mean(found))}
+        yield {"set": f"{name}, 1%", "model": model} | figures
 
 
 def compare(folder, name, rows, peers):
@@ -96,7 +127,11 @@ def run(bench, only):
         raise click.UsageError("this suite needs --data")
     sets = {name: workloads.read_set(bench.data, name) for name in TABLES + TEXTS}
     jobs = [(name, sets[name], [boosting, random_forest, vowpal_wabbit]) for name in TABLES]
-    jobs += [(f"{name}, 1%", thinned(sets[name]), [boosting]) for name in ("adult", "magic")]
-    jobs += [("orders", orders(50_000, RARE_SHARE), [boosting]), *((name, sets[name], [linear_svm]) for name in TEXTS)]
-    chosen = lambda peers: [peer for peer in peers if not only or peer.__name__ in only]  # noqa: E731
-    return [row for name, rows, peers in jobs for row in compare(Folder(bench.folder), name, rows, chosen(peers))]
+    jobs += [(name, sets[name], [linear_svm]) for name in TEXTS]
+    folder = Folder(bench.folder)
+    results = []
+    for name, rows, peers in jobs:
+        results += compare(folder, name, rows, [peer for peer in peers if not only or peer.__name__ in only])
+    for name, rows in {"adult": sets["adult"], "magic": sets["magic"], "orders": orders(50_000, 0.05)}.items():
+        results += compare_when_rare(folder, name, rows)
+    return results
