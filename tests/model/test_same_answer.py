@@ -78,6 +78,22 @@ def test_corrected_labels_leave_no_damage(share, seed):
     assert misled.log_loss(held_out) < 1.03 * never_misled.log_loss(held_out)
 
 
+def test_a_correction_is_exact_under_a_half_life_in_events_whatever_shares_its_batch():
+    learner = Learner(features=FEATURES, model={"half_life": 100}, labels={"window": "1d"})
+    waiting = events(101, labeled=0)
+    first, *others = ({"id": each["id"], "label": "a"} for each in waiting)
+    for batch in (waiting, [first], [first | {"label": "typo"}, *others], [first]):
+        learner.feed(batch)
+    assert list(learner.model.class_weights()) == ["a"]
+
+
+def test_a_label_that_is_sent_again_with_a_weight_is_no_mistake():
+    learner = Learner(features=FEATURES, fields={"weight": "weight"}, labels={"window": "1d"})
+    learner.feed(sent := events(300), 50)
+    learner.feed([{"id": sent[0]["id"], "label": sent[0]["label"], "weight": 1}])
+    assert learner.model.tenant("").calibration.corrected_share == 0
+
+
 @pytest.mark.parametrize("ending", ["withdrawn", "faded"])
 def test_an_event_of_enormous_weight_does_no_lasting_harm(ending):
     sections = {"features": FEATURES, "fields": {"weight": "weight", "time": "time"}, "labels": {"window": "1d"}}

@@ -40,7 +40,7 @@ def export_model(config: Config, file: Path, version: int | None) -> None:
 def import_model(config: Config, file: Path, yes: bool, resume: Position | None, restore_forgotten: bool) -> None:
     stored = read_model(file)
     model = stored.open(str(file))
-    Engine(config).check(model)
+    Engine(config).check_compatible(model)
     learned = model.learned_features()
     if learned and learned.isdisjoint(config.features):
         raise UserError(f"{file} has none of this config's features; it is another service's model")

@@ -64,7 +64,7 @@ def check_cluster(config: Config) -> None:
             ledger = read_log(config).ledger
             check_same_service(ledger, config)
             model = ledger.model
-            Engine(config).check(model)
+            Engine(config).check_compatible(model)
             _say(f"the model has learned {model.events} events, and fits the config")
             if warning := unknown_classes(config.decision, model):
                 _warn(warning)

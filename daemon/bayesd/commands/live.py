@@ -56,7 +56,7 @@ def print_inspection(
 ) -> None:
     model = saved or read_log(config, version).ledger.model
     engine = Engine(config)
-    engine.check(model)
+    engine.check_compatible(model)
     if tenant is not None and not (tenant and tenant in model.tenants):
         raise UserError(printable(f"the model has no tenant {tenant!r}") if config.fields.tenant else NO_TENANTS)
     report = {"version": None if saved else model.version} | inspect_model(

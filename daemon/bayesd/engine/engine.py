@@ -26,7 +26,7 @@ class Engine:
         self.config = config
         self.predictor = Predictor(config)
 
-    def check(self, model: Model) -> None:
+    def check_compatible(self, model: Model) -> None:
         """Refuses a model that this config can't go on with."""
         self.config.check_tenants(model.tenants)
         check_features(self.config.features, model)
@@ -34,7 +34,11 @@ class Engine:
     def process(
         self, model: Model, batch: Batch, calibrator: Calibrator, join: Join | None = None, budget: float = math.inf
     ) -> Result:
-        """`budget` bounds the join's work, in bytes. If the result isn't committed, the calibrator must be dropped."""
+        """`budget` bounds the join's work, in bytes.
+
+        The calibrator and the join's stores do change. If the result isn't committed, the driver must drop the first
+        and roll back the second.
+        """
         layout = self.predictor.layout(model)
         admission = Admission(self.config, layout, model)
         events, refused = admission.admit(batch.events, batch.messages)
@@ -42,11 +46,12 @@ class Engine:
         trainer = Trainer(layout, model, calibrator)
 
         for part in split(events, layout, model):
-            self._test_then_train(part, trainer, model.version, result)
+            self._process_part(part, trainer, model.version, result)
         result.learned.update(events.labels.counts())
 
         delays = None
         if join:
+            # These records go through the join topic, and come back as the `join_entries` of a later batch.
             result.join_records += bundle_events(events, result.predictions, model, join.partitions)
             result.join_records += bundle_labels(batch.labels, model.generation, join.partitions)
             matcher = Matcher(join, model, events, admission, budget)
@@ -61,7 +66,7 @@ class Engine:
         result.new_classes = admission.new_classes
         return result
 
-    def _test_then_train(self, part: Part, trainer: Trainer, version: int, result: Result) -> None:
+    def _process_part(self, part: Part, trainer: Trainer, version: int, result: Result) -> None:
         """In each step, the labeled events are scored and then learned. The others are predicted after that."""
         tested = ScoredBlocks(part)
         predicted = ScoredBlocks(part)
@@ -80,8 +85,8 @@ class Engine:
         matches = matcher.matches
         for examples in (matches.first_labels, matches.revisable, matches.taken_back, matches.settled):
             trainer.scrub(examples)
-        trainer.test_then_learn(matches.first_labels)
-        trainer.learn(matches.revisable)
+        # Learning comes first, since a label may be given and corrected within one batch.
+        trainer.learn_late_labels(matches.first_labels, matches.revisable)
         trainer.take_back(matches.taken_back)
         trainer.revisit(matches.settled)
         for name, weight in matches.corrected_weights.items():

@@ -20,7 +20,7 @@ class LocalRun:
         self.engine = Engine(config)
         self.model = model or Model()
         self.model.version = self.model.events
-        self.engine.check(self.model)
+        self.engine.check_compatible(self.model)
         self._calibrator = Calibrator()
         self._join = Join(config.labels, partitions=1, owned=[0]) if config.labels else None
         self._offset = 0

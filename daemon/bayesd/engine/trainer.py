@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -47,12 +49,16 @@ class Trainer:
         for erasure in self._model.erasures.since(oldest):
             if erasure.term:
                 earlier = [each for each in examples if each.generation < erasure.generation]
-                events = [example.features for example in earlier if erasure.reaches(example.tenant)]
+                features = [example.features for example in earlier if erasure.reaches(example.tenant)]
                 for scorer in self.layout.scorers:
-                    scorer.scrub(events, erasure.term)
+                    scorer.scrub(features, erasure.term)
 
     def learn_in_steps(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> Iterator[Ints]:
-        """Scores and then learns a tenant's labeled events. After each step, it yields the step's unlabeled ones."""
+        """Scores and then learns a tenant's labeled events, which are at these places in the part.
+
+        It learns only while it is iterated. After each step it yields the step's unlabeled events, so that the caller
+        can predict them on the model as it then stands.
+        """
         is_labeled = part.events.labeled
         labeled = events[is_labeled[events]]
         if not len(labeled):
@@ -62,24 +68,25 @@ class Trainer:
         is_in_run = self._calibrator.follow_labels(self.tenant(name), labels)
         for step in steps(part.events, events, self.tenant(name), self.layout.settings.half_life):
             if len(own := step[is_labeled[step]]):
-                self._test_then_train(part, name, own, tested)
+                self._learn_step(part, name, own, tested)
             if len(own := step[~is_labeled[step]]):
                 yield own
         if is_in_run:
             self._learn_from_run(part, name, labeled)
 
-    def test_then_learn(self, examples: Sequence[Example]) -> None:
-        """For late labels that are taken to be final. The calibration learns from them too."""
-        for part in self._split(examples):
-            for name, events in part.by_tenant:
-                list(self.learn_in_steps(part, name, events, ScoredBlocks(part)))
-                self.release(name)
-
-    def learn(self, examples: Sequence[Example]) -> None:
-        """For labels that say nothing yet of the calibration: corrections, and those that haven't settled."""
-        for part in self._split(examples):
-            for name, events in part.by_tenant:
-                self._draft.add(teach(self.layout, self._model.tenant(name), part.observed, _labeled(part, events)))
+    def learn_late_labels(self, final: Sequence[Example], revisable: Sequence[Example]) -> None:
+        """The calibration learns from the final ones too. Corrections and unsettled labels say nothing of it yet."""
+        half_life = self.layout.settings.half_life
+        if not half_life or half_life.unit != "events":
+            self._learn_final(final)
+            self._learn_revisable(revisable)
+            return
+        # An example fades by its number. To be taken back exactly, it must be learned in that order.
+        marked = [(example, True) for example in final] + [(example, False) for example in revisable]
+        marked.sort(key=lambda pair: (pair[0].tenant, pair[0].learned_at))
+        for is_final, run in groupby(marked, key=itemgetter(1)):
+            learn = self._learn_final if is_final else self._learn_revisable
+            learn([example for example, _ in run])
 
     def take_back(self, examples: Sequence[Example]) -> None:
         for name, own in _by_tenant(examples).items():
@@ -107,7 +114,20 @@ class Trainer:
             self._calibrate(name, self._calibrator.repair(tenant, examples, recent.stands_for, held_out))
         self.release(name)
 
-    def _test_then_train(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> None:
+    def _learn_final(self, examples: Sequence[Example]) -> None:
+        for part in self._split(examples):
+            for name, events in part.by_tenant:
+                for _ in self.learn_in_steps(part, name, events, ScoredBlocks(part)):
+                    pass  # all are labeled, so there is nothing to predict
+                self.release(name)
+
+    def _learn_revisable(self, examples: Sequence[Example]) -> None:
+        """Nothing is scored, so the tenant needn't have the batch's other deltas laid over it."""
+        for part in self._split(examples):
+            for name, events in part.by_tenant:
+                self._draft.add(teach(self.layout, self._model.tenant(name), part.observed, _labeled(part, events)))
+
+    def _learn_step(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> None:
         tenant = self.tenant(name)
         labeled = _labeled(part, events)
         sampler = self._calibrator.new_sampler(tenant, labeled.labels, labeled.weights)

@@ -102,6 +102,6 @@ class Ageing:
         store.close_before(end)
 
     def _assume(self, event: StoredEvent, state: LabelState, pending: Pending) -> LabelState:
-        self._work.lessons.take_back(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
-        lesson = self._work.lessons.teach(self._work.first_labels, event, pending, self._work.default)
+        self._work.lessons.queue_undo(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
+        lesson = self._work.lessons.queue_lesson(self._work.first_label_queue, event, pending, self._work.default)
         return followed_by(state, lesson)._replace(is_assumed=True)

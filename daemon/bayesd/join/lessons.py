@@ -69,7 +69,7 @@ class Lessons:
     def is_erased(self, event: StoredEvent, tenant: str) -> bool:
         return self._model.erasures.of_tenant(tenant, event.generation)
 
-    def teach(
+    def queue_lesson(
         self, into: list[Example], event: StoredEvent, pending: Pending, label: str | None, weight: float | None = None
     ) -> Lesson:
         """Adds the event to those that are to be learned, if it can be."""
@@ -82,7 +82,7 @@ class Lessons:
         into.append(example_of(event, pending, lesson))
         return lesson
 
-    def take_back(self, event: StoredEvent, pending: Pending, held: Lesson | None, was_wrong: bool) -> None:
+    def queue_undo(self, event: StoredEvent, pending: Pending, held: Lesson | None, was_wrong: bool) -> None:
         if not held:
             return
         example = example_of(event, pending, held)

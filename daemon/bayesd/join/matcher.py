@@ -130,18 +130,18 @@ class Matcher:
         self._work.note(store, list(states.values()))
 
     def _match(self, event: StoredEvent, state: LabelState, late: LateLabel) -> LabelState:
-        """The row's new state, now that this label has come for its event."""
+        """The row's new state, now that this label has come for its event.
+
+        A first label is learned. A correction takes back what the model holds, and is learned. A withdrawal does the
+        same with the default, if there is one. A repeat changes nothing, unless a rollback has undone the first.
+        """
         erasures = self._work.model.erasures
         if late.generation is not None and erasures.of_class(late.tenant, late.label or "", late.generation):
             return state  # its class or its tenant was forgotten while it waited
-        is_erased = self._work.lessons.is_erased(event, late.tenant)
-        if (
-            late.label
-            and late.weight != 0
-            and not is_erased
-            and not self._work.limits.has_room(late.tenant, late.label)
-        ):
-            self.matches.rejects.append(self._work.limits.refusal(late.message, late.tenant))
+        limits = self._work.limits
+        would_teach = late.weight != 0 and not self._work.lessons.is_erased(event, late.tenant)
+        if late.label and would_teach and not limits.has_room(late.tenant, late.label):
+            self.matches.rejects.append(limits.refusal(late.message, late.tenant))
             return state
 
         pending = self._work.open(event)
@@ -152,11 +152,13 @@ class Matcher:
             self._note_first_label(event, pending, late)
 
         label = late.label or self._work.default_for(late.tenant)
+        # After a rollback, the model may hold an earlier lesson than the row's latest, or none.
         is_unchanged = held is state.lesson and (label, late.weight) == (held.label, held.weight)
         if not is_unchanged:
-            self._work.lessons.take_back(event, pending, held, was_wrong=not state.is_assumed)
-            into = self.matches.revisable if held else self._work.first_labels
-            state = followed_by(state, self._work.lessons.teach(into, event, pending, label, late.weight))
+            was_wrong = held is not None and held.label != label and not state.is_assumed
+            self._work.lessons.queue_undo(event, pending, held, was_wrong)
+            into = self.matches.revisable if held else self._work.first_label_queue
+            state = followed_by(state, self._work.lessons.queue_lesson(into, event, pending, label, late.weight))
 
         is_learned_anew = not held and state.lesson.generation != NEVER_LEARNED
         is_match = late.label and (is_first or (given == late.label and is_learned_anew))
@@ -171,7 +173,7 @@ class Matcher:
         held = self._work.lessons.held(state, before.tenant)
         brings_label = bool(new.label) and not state.is_late
         had_label = bool(state.lesson.label) and not state.is_assumed
-        self._work.lessons.take_back(
+        self._work.lessons.queue_undo(
             old, before, held, was_wrong=brings_label and had_label and new.label != state.lesson.label
         )
         if self._work.lessons.is_erased(old, before.tenant):
@@ -183,14 +185,16 @@ class Matcher:
         if brings_label and not sent.unchanged:
             replaced = own_state(new)  # which the batch that read it has learned
         else:
-            self._work.lessons.take_back(
+            self._work.lessons.queue_undo(
                 new, sent, self._work.lessons.held(own_state(new), sent.tenant), was_wrong=False
             )
             lesson = own_state(new).lesson if brings_label else state.lesson
             if brings_label or not self._work.model.erasures.of_class(
                 sent.tenant, lesson.label or "", lesson.generation
             ):
-                lesson = self._work.lessons.teach(self.matches.revisable, new, pending, lesson.label, lesson.weight)
+                lesson = self._work.lessons.queue_lesson(
+                    self.matches.revisable, new, pending, lesson.label, lesson.weight
+                )
             replaced = LabelState(new.id, new.place, lesson, state.is_late, state.is_assumed and not brings_label)
         return replaced if pending is sent else replaced._replace(pending=pack(pending))
 
@@ -209,7 +213,7 @@ def _combined(before: Pending, sent: Pending) -> Pending:
         return sent
     features = sent.features | {name: before.features.get(name) for name in sent.unchanged}
     predicted = before if sent.published is None else sent
-    return structs.replace(sent, features=features, published=predicted.published, label=predicted.label)
+    return structs.replace(sent, features=features, published=predicted.published, decided=predicted.decided)
 
 
 def _change(old: str | None, new: str | None) -> str:

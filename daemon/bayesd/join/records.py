@@ -27,14 +27,14 @@ NEVER_LEARNED = -1  # as a lesson's generation
 
 
 class Pending(Struct, array_like=True, omit_defaults=True, gc=False):
-    """All that is kept of an event."""
+    """All that is kept of an event, until its window closes. A label doesn't end that, since it may be corrected."""
 
     time: float
     weight: float
     arrived: float
     features: dict[str, Any]
     published: dict[str, float] | None  # the probabilities, or None if it came with a label
-    label: str | None = None  # that was published
+    decided: str | None = None  # the label that was published
     unchanged: Sequence[str] = ()  # features that a change event left out
     tenant: str = SOLE_TENANT
 

@@ -26,13 +26,15 @@ class Work:
         self.budget = budget
         self.lessons = Lessons(model, events, limits, self.matches)
         self.ages = defaults.ages(model, self.default)
-        self.first_labels = self.matches.first_labels if self._calibrates_at_once() else self.matches.revisable
+        self.first_label_queue = self.matches.first_labels if self._calibrates_at_once() else self.matches.revisable
         self._notes: list[LabelState] = []
 
     def measure(self, event: StoredEvent, pending: Pending, label: str) -> None:
         if pending.published is not None and not self.lessons.is_erased(event, pending.tenant):
             event_id = own_id(pending.tenant, event.id)
-            self.matches.published.append(Published(pending.tenant, event_id, label, pending.label, pending.published))
+            self.matches.published.append(
+                Published(pending.tenant, event_id, label, pending.decided, pending.published)
+            )
 
     def default_for(self, tenant: str) -> str | None:
         """Only a real label creates a tenant, or else any stray event would."""
@@ -40,7 +42,7 @@ class Work:
 
     def is_flagged(self, pending: Pending) -> bool:
         """Whether it was published as another class than the default."""
-        return pending.label not in (None, self.default)
+        return pending.decided not in (None, self.default)
 
     def affordable(self, store: JoinStore) -> int:
         """How many events may be fetched at once."""

@@ -42,7 +42,7 @@ class Delta(Struct, array_like=True, omit_defaults=True):
     half_life: Span | None = None
     undo: bool = False  # whether its sums are taken back
     calibration: Calibration | None = None
-    pairs_since: int = 0  # its events up to this one taught no pairs, cells or groups
+    pairs_since: int = 0  # so many of its own first events taught no pairs, cells or groups
     periods: Sequence[Period] = ()  # of a whole model, unless it has always had this half-life
 
     @classmethod

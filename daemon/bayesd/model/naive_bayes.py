@@ -8,7 +8,9 @@ independent, so each column also has a weight:
     score(class) = Σ weight[column] × evidence[column, class]
     P(class | event) = exp(score(class)) / Σ exp(score(c)) over all classes c
 
-With every weight at 1, this is the textbook's method. The calibration learns better ones.
+Under `method: textbook`, the columns are just those logarithms, and every weight is 1. Under `weighted`, the
+calibration learns the weights, and the columns are variants that serve it better, such as the scaled lifts of
+statistics/counts/term_evidence.py.
 
 Manning, Raghavan and Schütze (2008), "Introduction to Information Retrieval", chapter 13.
 Zaidi, Cerquides, Carman and Webb (2013), "Alleviating naive Bayes attribute independence assumption by attribute

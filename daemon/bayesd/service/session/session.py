@@ -42,7 +42,7 @@ class Session:
         reader = clients.enter_context(closing(self.client.reader()))
         model_log.attach(cluster, self.client, reader, topics.found[plan.model_log], topics.room(plan.model_log))
         identity.check_same_service(model_log.ledger, config)
-        engine.check(model_log.ledger.model)
+        engine.check_compatible(model_log.ledger.model)
         identity.claim(model_log, config)
         model_log.publish(*cursors.first_seeks(cluster, config, model_log.ledger, topics.found))
         identity.leave_marker(cluster, config)

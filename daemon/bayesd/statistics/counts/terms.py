@@ -34,7 +34,7 @@ class TextSource(NamedTuple):
     ngrams: Ngrams
 
 
-class Terms(NamedTuple):
+class ObservedTerms(NamedTuple):
     bag: Bag  # with a segment for each table
     is_present: Flags  # by event, whether it has the feature
     source: TextSource | list[str]  # where the bag's origins lead: to a text's n-grams, or to counted terms
@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
     all_absent: Floats | None  # Bernoulli's score for an event with no term, by class
 
 
-class TermScorer(Scorer[Terms, Prepared]):
+class TermScorer(Scorer[ObservedTerms, Prepared]):
     record_type = CountRecord
 
     def __init__(self, spec: TermSpec, builder: LayoutBuilder) -> None:
@@ -72,19 +72,19 @@ class TermScorer(Scorer[Terms, Prepared]):
             fragment_table_id=int(self._table_ids[-1]),
         )
 
-    def observe(self, columns: FeatureColumns, event_count: int) -> Terms:
+    def observe(self, columns: FeatureColumns, event_count: int) -> ObservedTerms:
         values = columns[self._feature].tolist()
         is_present = np.array([value is not None for value in values])
         if self._layout.is_text:
             texts = split_texts([text or "" for text in values], self._tokeniser)
             ngrams = ngram_keys(texts.characters, texts.words, self._wanted)
             bag = bag_of_terms(len(self._table_ids), ngrams.starts, ngrams.keys)
-            return Terms(bag, is_present, TextSource(texts, ngrams))
+            return ObservedTerms(bag, is_present, TextSource(texts, ngrams))
         by_event = [counts or {} for counts in values]
         terms = list(chain.from_iterable(by_event))
         amounts = np.fromiter(chain.from_iterable(map(dict.values, by_event)), np.float64, len(terms))
         starts = np.array([0, *map(len, by_event)]).cumsum()
-        return Terms(bag_of_terms(1, starts, name_keys(terms) + self._table_ids[0], amounts), is_present, terms)
+        return ObservedTerms(bag_of_terms(1, starts, name_keys(terms) + self._table_ids[0], amounts), is_present, terms)
 
     def working_bytes(self, columns: FeatureColumns) -> Ints:
         lengths = np.array([len(value) if value else 0 for value in columns[self._feature].tolist()], np.int64)
@@ -108,12 +108,12 @@ class TermScorer(Scorer[Terms, Prepared]):
         ratios = Ratios(store.view(), Smoothing(RULES[self._rule], by_table[0], totals, by_table[1]))
         return Prepared(ratios, self._all_absent(store, ratios) if self._rule == "bernoulli" else None)
 
-    def score(self, prepared: Prepared, observed: Terms, events: Ints, evidence: Evidence) -> None:
+    def score(self, prepared: Prepared, observed: ObservedTerms, events: Ints, evidence: Evidence) -> None:
         term_evidence.score_terms(prepared.ratios, observed.bag.of_events(events), self._layout, evidence)
         if prepared.all_absent is not None:
             evidence.values[:, self._layout.columns[0]] += observed.is_present[events, None] * prepared.all_absent
 
-    def summarise(self, observed: Terms, labeled: Labeled, store: CountStore) -> CountRecord | None:
+    def summarise(self, observed: ObservedTerms, labeled: Labeled, store: CountStore) -> CountRecord | None:
         is_present = observed.is_present[labeled.events]
         if not is_present.any():
             return None
@@ -130,7 +130,7 @@ class TermScorer(Scorer[Terms, Prepared]):
     def describe(self, store: CountStore, classes: Classes) -> dict[str, list[dict[str, float]]]:
         return {self._feature: telling_terms(store, int(self._table_ids[0]), len(classes.weights))}
 
-    def credit_terms(self, prepared: Prepared, observed: Terms, contest: Contest) -> Credits:
+    def credit_terms(self, prepared: Prepared, observed: ObservedTerms, contest: Contest) -> Credits:
         bag = observed.bag.of_events(contest.events)
         log_odds = term_evidence.term_log_odds(prepared.ratios, bag, self._layout, contest)
         if isinstance(observed.source, TextSource) and self._layout.fragment_table != NO_TABLE:
@@ -179,7 +179,7 @@ class TermScorer(Scorer[Terms, Prepared]):
         return scores
 
 
-def _spell(observed: Terms, origins: Int32s) -> list[str]:
+def _spell(observed: ObservedTerms, origins: Int32s) -> list[str]:
     """The words, phrases or terms that first came at these places. A phrase has one space between its words."""
     if not isinstance(observed.source, TextSource):
         return [observed.source[origin] for origin in origins.tolist()]
