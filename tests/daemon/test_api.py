@@ -2,7 +2,7 @@
 
 import json
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import jsonschema
 import pytest
@@ -73,6 +73,34 @@ def test_slow_clients_are_cut_off(in_memory, monkeypatch):
         slow_body.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
         assert [each.recv(9) for each in (slow_head, slow_body)] == [b""] * 2
     assert caller.post({})[0] == 200
+
+
+def test_a_client_that_never_reads_its_answer_is_cut_off(caller, monkeypatch):
+    monkeypatch.setattr(api, "BODY_SECONDS", 1)
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr(Answerer, "answer", lambda *_: [b"1" * 30_000_000])
+
+    def is_let_in():
+        with caller.socket() as newcomer, suppress(ConnectionError):
+            newcomer.sendall(b"GET /v1/openapi.json HTTP/1.1\r\nHost: a\r\n\r\n")
+            return b" 200 " in newcomer.recv(99)
+
+    with caller.socket() as deaf:
+        deaf.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}")
+        assert b" 200 " in deaf.recv(99)
+        eventually(is_let_in)
+
+
+def test_rarer_failures_get_their_cause_too(caller, monkeypatch):
+    status, (not_utf8, nan) = caller.post(b'[{"text": "\xff"}, {"amount": NaN}]')
+    assert (status, not_utf8["error"]["reason"], nan["reason"]) == (200, "not_json", "no_known_feature")
+    with caller.socket() as connection:
+        connection.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
+        connection.sendall(b"%x\r\n%b" % (4_000_001, b" " * 4_000_001))
+        assert b" 413 " in connection.recv(99)
+    monkeypatch.setattr(Answerer, "answer", lambda *_: 1 / 0)
+    status, answer = caller.post({})
+    assert (status, answer["error"]["reason"]) == (500, "internal")
 
 
 def test_idle_connections_give_way_and_are_counted(in_memory, monkeypatch):

@@ -166,7 +166,7 @@ def test_labels_that_were_put_off_survive_a_restart(broker, in_memory):
 
 def written_at_a_trickle(count):
     now = time.time()
-    pending = [records.pack(records.Pending(now, 1, now, {"text": "a"}, {}))]
+    pending = [records.pack(records.KeptEvent(now, 1, now, {"text": "a"}, {}))]
     return (
         records.encode_record(records.EventBundle(now, 0, 0, [str(i)], [None], pending, [now], [0]))
         for i in range(count)

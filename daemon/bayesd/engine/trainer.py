@@ -163,8 +163,8 @@ class Trainer:
 
     def _undoing(self, tenant: TenantView, examples: Sequence[Example]) -> Iterator[Delta]:
         """The deltas that take back a tenant's examples."""
-        together = [example for example in examples if example.learned_at > tenant.pairs_since]
-        apart = [example for example in examples if example.learned_at <= tenant.pairs_since]
+        together = [example for example in examples if example.learned_at > tenant.combined_since]
+        apart = [example for example in examples if example.learned_at <= tenant.combined_since]
         for some in filter(None, (together, apart)):
             scorers = self.layout.scorers if some is together else self.layout.scorers_apart
             learned_at = np.array([example.learned_at for example in some])

@@ -271,6 +271,6 @@ def _without_sums(delta: Delta, tenant: Tenant, classes: slice) -> current.Delta
         held_events,
         delta.half_life,
         delta.undo,
-        pairs_since=tenant.pairs_since,
+        combined_since=tenant.pairs_since,
         periods=tenant.periods,
     )

@@ -4,7 +4,7 @@ import math
 
 from bayesd.events.messages import Reject
 from bayesd.join.lessons import example_of, followed_by, own_state
-from bayesd.join.records import LabelState, Pending, unpack_label
+from bayesd.join.records import KeptEvent, LabelState, unpack_label
 from bayesd.join.store import IDS_AT_ONCE, Bundle, JoinStore, StoredEvent
 from bayesd.join.work import ENTRY_BYTES, Work
 
@@ -101,7 +101,7 @@ class Ageing:
             )
         store.close_before(end)
 
-    def _assume(self, event: StoredEvent, state: LabelState, pending: Pending) -> LabelState:
+    def _assume(self, event: StoredEvent, state: LabelState, pending: KeptEvent) -> LabelState:
         self._work.lessons.queue_undo(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
         lesson = self._work.lessons.queue_lesson(self._work.first_label_queue, event, pending, self._work.default)
         return followed_by(state, lesson)._replace(is_assumed=True)

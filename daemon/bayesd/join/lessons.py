@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Reject
 from bayesd.features.examples import Example
-from bayesd.join.records import NEVER_LEARNED, JoinRecord, LabelState, Lesson, Pending
+from bayesd.join.records import NEVER_LEARNED, JoinRecord, KeptEvent, LabelState, Lesson
 from bayesd.join.store import StoredEvent
 from bayesd.model.model import Model
 
@@ -70,7 +70,12 @@ class Lessons:
         return self._model.erasures.of_tenant(tenant, event.generation)
 
     def queue_lesson(
-        self, into: list[Example], event: StoredEvent, pending: Pending, label: str | None, weight: float | None = None
+        self,
+        into: list[Example],
+        event: StoredEvent,
+        pending: KeptEvent,
+        label: str | None,
+        weight: float | None = None,
     ) -> Lesson:
         """Adds the event to those that are to be learned, if it can be."""
         tenant = pending.tenant
@@ -82,7 +87,7 @@ class Lessons:
         into.append(example_of(event, pending, lesson))
         return lesson
 
-    def queue_undo(self, event: StoredEvent, pending: Pending, held: Lesson | None, was_wrong: bool) -> None:
+    def queue_undo(self, event: StoredEvent, pending: KeptEvent, held: Lesson | None, was_wrong: bool) -> None:
         if not held:
             return
         example = example_of(event, pending, held)
@@ -103,7 +108,7 @@ def own_state(event: StoredEvent) -> LabelState:
     return LabelState(event.id, event.place, Lesson(event.label, event.generation, event.learned_at, event.version))
 
 
-def example_of(event: StoredEvent, pending: Pending, lesson: Lesson) -> Example:
+def example_of(event: StoredEvent, pending: KeptEvent, lesson: Lesson) -> Example:
     weight = pending.weight if lesson.weight is None else lesson.weight
     label = lesson.label or ""
     return Example(label, pending.features, weight, pending.time, lesson.learned_at, pending.tenant, event.generation)

@@ -14,10 +14,10 @@ from bayesd.join.records import (
     NEVER_LEARNED,
     EventBundle,
     JoinEntry,
+    KeptEvent,
     LabelBundle,
     LabelState,
     Lesson,
-    Pending,
     pack,
     unpack_label,
 )
@@ -198,7 +198,7 @@ class Matcher:
             replaced = LabelState(new.id, new.place, lesson, state.is_late, state.is_assumed and not brings_label)
         return replaced if pending is sent else replaced._replace(pending=pack(pending))
 
-    def _note_first_label(self, event: StoredEvent, pending: Pending, late: LateLabel) -> None:
+    def _note_first_label(self, event: StoredEvent, pending: KeptEvent, late: LateLabel) -> None:
         self.matches.label_delays.append(max(late.arrived - pending.arrived, 0))
         if not self._work.default:
             self._work.measure(event, pending, late.label or "")
@@ -207,7 +207,7 @@ class Matcher:
             self._delays.append((pending.arrived, late.arrived))
 
 
-def _combined(before: Pending, sent: Pending) -> Pending:
+def _combined(before: KeptEvent, sent: KeptEvent) -> KeptEvent:
     """An event that was sent again keeps the features that it left out, and the prediction that it didn't get."""
     if not sent.unchanged and (sent.published is not None or before.published is None):
         return sent

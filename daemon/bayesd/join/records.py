@@ -26,7 +26,7 @@ BUNDLE_BYTES = 500_000
 NEVER_LEARNED = -1  # as a lesson's generation
 
 
-class Pending(Struct, array_like=True, omit_defaults=True, gc=False):
+class KeptEvent(Struct, array_like=True, omit_defaults=True, gc=False):
     """All that is kept of an event, until its window closes. A label doesn't end that, since it may be corrected."""
 
     time: float
@@ -102,7 +102,7 @@ class JoinEntry(NamedTuple):
 
 
 pack = msgspec.msgpack.Encoder().encode
-unpack_pending = msgspec.msgpack.Decoder(Pending).decode
+unpack_pending = msgspec.msgpack.Decoder(KeptEvent).decode
 unpack_label = msgspec.msgpack.Decoder(LateLabel).decode
 unpack_labels = msgspec.msgpack.Decoder(list[bytes]).decode
 unpack_lessons = msgspec.msgpack.Decoder(tuple[Lesson, ...]).decode
@@ -183,7 +183,9 @@ def _pending(events: Events, predictions: list[Predictions]) -> Any:
     features = map(_feature_map(tuple(events.features)), *(column.tolist() for column in events.features.values()))
     unchanged = map(events.unchanged.get, events.rows.tolist(), repeat(()))
     numbers = events.times.tolist(), events.weights.tolist(), events.arrived.tolist()
-    pending = map(Pending, *numbers, features, published.tolist(), decided.tolist(), unchanged, events.tenants.tolist())
+    pending = map(
+        KeptEvent, *numbers, features, published.tolist(), decided.tolist(), unchanged, events.tenants.tolist()
+    )
     return np.fromiter(map(pack, pending), object)
 
 

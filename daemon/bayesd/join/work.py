@@ -8,7 +8,7 @@ from bayesd.events.events import Events
 from bayesd.join import defaults
 from bayesd.join.join import Join
 from bayesd.join.lessons import Lessons, Limits, Matches, Published
-from bayesd.join.records import LabelState, Pending, bundle_notes, own_id, unpack_pending
+from bayesd.join.records import KeptEvent, LabelState, bundle_notes, own_id, unpack_pending
 from bayesd.join.store import IDS_AT_ONCE, JoinStore, StoredEvent
 from bayesd.model.model import Model
 
@@ -29,7 +29,7 @@ class Work:
         self.first_label_queue = self.matches.first_labels if self._calibrates_at_once() else self.matches.revisable
         self._notes: list[LabelState] = []
 
-    def measure(self, event: StoredEvent, pending: Pending, label: str) -> None:
+    def measure(self, event: StoredEvent, pending: KeptEvent, label: str) -> None:
         if pending.published is not None and not self.lessons.is_erased(event, pending.tenant):
             event_id = own_id(pending.tenant, event.id)
             self.matches.published.append(
@@ -40,7 +40,7 @@ class Work:
         """Only a real label creates a tenant, or else any stray event would."""
         return None if tenant and self.limits.is_new(tenant) else self.default
 
-    def is_flagged(self, pending: Pending) -> bool:
+    def is_flagged(self, pending: KeptEvent) -> bool:
         """Whether it was published as another class than the default."""
         return pending.decided not in (None, self.default)
 
@@ -48,7 +48,7 @@ class Work:
         """How many events may be fetched at once."""
         return int(np.clip(self.budget / (store.extent.largest + ENTRY_BYTES), 1, IDS_AT_ONCE))
 
-    def open(self, event: StoredEvent) -> Pending:
+    def open(self, event: StoredEvent) -> KeptEvent:
         self.budget -= len(event.pending) + ENTRY_BYTES
         return unpack_pending(event.pending)
 

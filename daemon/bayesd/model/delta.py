@@ -42,7 +42,7 @@ class Delta(Struct, array_like=True, omit_defaults=True):
     half_life: Span | None = None
     undo: bool = False  # whether its sums are taken back
     calibration: Calibration | None = None
-    pairs_since: int = 0  # so many of its own first events taught no pairs, cells or groups
+    combined_since: int = 0  # so many of its own first events taught no pairs, cells or groups
     periods: Sequence[Period] = ()  # of a whole model, unless it has always had this half-life
 
     @classmethod
@@ -99,8 +99,8 @@ def sum_deltas(deltas: Sequence[Delta]) -> Delta:
     addends: dict[type[Record], list[Addend]] = {}
     events_before = 0
     for delta in deltas:
-        if delta.pairs_since:
-            total.pairs_since = events_before + delta.pairs_since
+        if delta.combined_since:
+            total.combined_since = events_before + delta.combined_since
         events_before += delta.events
         factor, _ = fading(first.half_life, events - events_before, time - delta.time)
         own_classes = np.array([indexes[label] for label in delta.classes], np.int64)

@@ -27,7 +27,7 @@ def teach(layout: Layout, tenant: TenantView, observed: Observed, labeled: Label
     delta = _summarise(layout, tenant, observed, labeled, shares)
     delta.events = count
     delta.time = newest
-    delta.pairs_since = 0 if layout.combines_features else count
+    delta.combined_since = 0 if layout.combines_features else count
     return delta
 
 

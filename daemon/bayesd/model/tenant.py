@@ -36,7 +36,7 @@ class TenantView:
         self.held_events = 0.0  # that it rests on, after fading and corrections
         self.time = 0.0  # of its newest event
         self.periods: Sequence[Period] = NEVER_FADED
-        self.pairs_since = 0  # earlier events taught no pairs, cells or groups, so a correction skips those
+        self.combined_since = 0  # earlier events taught no pairs, cells or groups, so a correction skips those
         self.calibration = UNCALIBRATED
         self._stores: dict[type[Record], Store] = {}
         self._prepared: dict[Scorer[Any, Any], Any] = {}
@@ -94,8 +94,8 @@ class TenantView:
         """Fades what it holds up to the delta's time. Returns what the delta is multiplied by, if that is older."""
         own_factor, delta_factor = fading(delta.half_life, delta.events, delta.time - self.time)
         self.periods = delta.periods or continued(self.periods, self.events, self.time, delta.half_life)
-        if delta.pairs_since:
-            self.pairs_since = self.events + delta.pairs_since
+        if delta.combined_since:
+            self.combined_since = self.events + delta.combined_since
         self.events += delta.events
         self.time = max(self.time, delta.time)
         if own_factor < 1:
@@ -177,7 +177,7 @@ class Tenant(TenantView):
             self.held_events,
             half_life,
             calibration=self.calibration.without_reserve(),
-            pairs_since=self.pairs_since,
+            combined_since=self.combined_since,
             periods=self.periods if len(self.periods) > 1 else (),
         )
 

@@ -8,7 +8,7 @@ import threading
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
@@ -27,7 +27,8 @@ MAX_BODY_BYTES = 4_000_000
 MAX_EVENTS = 10_000
 MAX_HEADER_BYTES = 16_384
 IDLE_SECONDS = 75  # for a request's headers; longer than load balancers keep a connection idle
-BODY_SECONDS = 10
+BODY_SECONDS = 10  # to send a request's body, and again to read its answer
+UNLIMITED = 1 << 60  # Tornado would refuse a large body with no cause, so the handler counts instead
 DRAIN_SECONDS = 10
 TURN_SECONDS = 0.01  # of work on an array, before other requests and Kafka have theirs
 FIRST_TURN_EVENTS = 128
@@ -57,7 +58,12 @@ class JsonHandler(web.RequestHandler):
         error = details.get("exc_info", (None, None))[1]
         if status_code == 401:
             self.set_header("WWW-Authenticate", "Bearer")
-        self.finish(error.body if isinstance(error, Refusal) else _error("bad_request", "use POST /v1/predict"))
+        if isinstance(error, Refusal):
+            self.finish(error.body)
+        elif status_code >= 500:
+            self.finish(_error("internal", "bayesd failed. Its log has the cause"))
+        else:
+            self.finish(_error("bad_request", "use POST /v1/predict"))
 
     def log_exception(self, kind: Any, error: Any, traceback: Any) -> None:
         if not isinstance(error, web.HTTPError):  # Tornado's own line would quote the request
@@ -93,11 +99,13 @@ class Predict(JsonHandler):
             raise Refusal(401, "unauthorized", "expected the header Authorization: Bearer TOKEN")
         length = self.request.headers.get("Content-Length", "")
         if length.isdecimal() and (len(length) > 20 or int(length) > MAX_BODY_BYTES):
-            raise Refusal(413, "too_large", f"a body may have at most {MAX_BODY_BYTES} bytes")
+            raise _body_too_large()
         self._note_use(is_busy=True)
 
     def data_received(self, chunk: bytes) -> None:
         self._body += chunk
+        if len(self._body) > MAX_BODY_BYTES:  # it came in chunks, with no length beforehand
+            self.send_error(413, exc_info=(Refusal, _body_too_large(), None))
 
     async def post(self) -> None:
         try:
@@ -106,8 +114,9 @@ class Predict(JsonHandler):
                 answer = await self._answer_array(_elements(body))
             else:
                 answer = self._answer_one(body)
-            with suppress(iostream.StreamClosedError):
-                await self.finish(answer)
+            await asyncio.wait_for(self.finish(answer), BODY_SECONDS)
+        except (TimeoutError, iostream.StreamClosedError):
+            self._stream.close()
         finally:
             self._note_use(is_busy=False)
 
@@ -148,8 +157,12 @@ class Predict(JsonHandler):
         return answers
 
     def _note_use(self, is_busy: bool) -> None:
+        self.settings["server"].note_use(self._stream, is_busy)
+
+    @property
+    def _stream(self) -> Any:
         connection: Any = self.request.connection
-        self.settings["server"].note_use(connection.stream, is_busy)
+        return connection.stream
 
 
 @contextmanager
@@ -181,7 +194,7 @@ def serve(settings: Api, serving: Serving, metrics: Metrics) -> Iterator[None]:
             count_closed=metrics.closed_connections.inc,
             idle_connection_timeout=IDLE_SECONDS,
             body_timeout=BODY_SECONDS,
-            max_body_size=MAX_BODY_BYTES,
+            max_body_size=UNLIMITED,
             max_header_size=MAX_HEADER_BYTES,
         )
         application.settings["server"] = server
@@ -203,7 +216,7 @@ def _elements(body: bytes) -> list[bytes]:
         try:
             values = list(map(bytes, _split_array(body)))
         except msgspec.DecodeError:  # Python's json writes NaN, which only its own parser reads
-            values = [json.dumps(each).encode() for each in json.loads(body)]
+            values = list(map(_encode_again, json.loads(body.decode(errors="surrogateescape"))))
     except RecursionError:
         raise Refusal(422, "too_deep", "the array is nested too deeply") from None
     except ValueError as error:
@@ -214,6 +227,18 @@ def _elements(body: bytes) -> list[bytes]:
     if len(values) > MAX_EVENTS:
         raise Refusal(413, "too_large", f"an array may have at most {MAX_EVENTS} events")
     return values
+
+
+def _encode_again(event: object) -> bytes:
+    """Bytes that weren't UTF-8 stay as they were, so that only their own event is refused."""
+    try:
+        return json.dumps(event, ensure_ascii=False).encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # half a surrogate pair, which came escaped
+        return json.dumps(event).encode()
+
+
+def _body_too_large() -> Refusal:
+    return Refusal(413, "too_large", f"a body may have at most {MAX_BODY_BYTES} bytes")
 
 
 def _as_json(answer: bytes | Reject) -> bytes:

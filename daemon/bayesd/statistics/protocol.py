@@ -132,7 +132,7 @@ class Labeled(NamedTuple):
 class Evidence(NamedTuple):
     """What the scorers fill in for some events of one tenant."""
 
-    values: Floats3  # [event, column, class]: log-likelihoods, up to a constant for each event and column
+    values: Floats3  # [event, column, class], in nats. Only the differences between classes matter.
     is_known: Flags  # by event, whether the model has seen any of its values
     unknown_shares: Floats2  # [event, feature]: of its terms, those that the model hasn't seen. NaN if it has none.
 

@@ -25,7 +25,7 @@ NO_TABLE = -1
 
 class TermLayout(NamedTuple):
     feature: int
-    columns: Ints  # by table
+    columns: Ints  # by table. With lifts, its decisive column is the next one.
     uses_lifts: bool  # then the next column is the table's decisive one
     counting: int  # of an event's terms, as it is scored
     is_text: bool
