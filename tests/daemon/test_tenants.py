@@ -11,7 +11,7 @@ from tests.support.tenants import mixed
 def test_replicas_share_every_tenants_model_and_roll_it_back(service, client):
     service = service(kafka={"client": client}, fields={"tenant": "account"}, labels={"window": "1h"})
     first, second = service.start().ready(), service.start().ready()
-    own = {f"t{number}": [each | {"id": at} for at, each in enumerate(events(20, number))] for number in range(60)}
+    own = {f"desk{number}": [each | {"id": at} for at, each in enumerate(events(20, number))] for number in range(60)}
     service.send(mixed({name: [each | {"label": None} for each in some] for name, some in own.items()}))
     service.send(
         mixed({name: [{"id": each["id"], "label": each["label"]} for each in some] for name, some in own.items()}),
@@ -20,11 +20,13 @@ def test_replicas_share_every_tenants_model_and_roll_it_back(service, client):
     first.has_learned(1200), second.has_learned(1200)
     good, version = service.model(), int(first.metric("model_version"))
     assert len({(each["tenant"], each["id"]) for each in service.predictions(1200)}) == 1200
-    assert first.metric("model_tenants") == 60 and "t59" not in first.get("/metrics")[1]
+    assert first.metric("model_tenants") == 60 and "desk59" not in first.get("/metrics")[1]
 
-    service.send(mixed({"t1": [{"id": 0, "label": "junk"}]}), "labels")
+    service.send(mixed({"desk1": [{"id": 0, "label": "junk"}]}), "labels")
     first.has_learned(1201)
-    assert service.statistics(tenant="t1") == expected_statistics([own["t1"][0] | {"label": "junk"}, *own["t1"][1:]])
+    assert service.statistics(tenant="desk1") == expected_statistics(
+        [own["desk1"][0] | {"label": "junk"}, *own["desk1"][1:]]
+    )
     backup = service.command("model", "export", "--version", version).stdout
     assert "of 60 tenants" in service.command("model", "import", "--yes", stdin=backup).stderr
     for model in (good, service.model()):

@@ -47,10 +47,9 @@ def test_pending_labels_survive_an_upgrade(service, release, rolling):
     if not rolling:
         old.stop()
     new = service.start().ready()
-    if rolling:
-        assert "has format 4" in old.failure()
-
     service.send(again := [each | {"id": f"again {each['id']}"} for each in asked])
+    if rolling:  # the old one goes on until the new one has written something
+        assert "has format 4" in old.failure()
     after = {each["id"]: each["probabilities"] for each in service.predictions(400)}
     for each in asked:
         assert after[f"again {each['id']}"] == pytest.approx(before[each["id"]], abs=1e-6)

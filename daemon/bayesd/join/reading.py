@@ -99,4 +99,4 @@ def read_entry(message: Message) -> JoinEntry:
 def _with_published_label(packed: bytes) -> bytes:
     """Format 1 doesn't say which label was published, so the most probable stands for it."""
     pending = unpack_pending(packed)
-    return pack(structs.replace(pending, label=next(iter(pending.published or ()), None)))
+    return pack(structs.replace(pending, decided=next(iter(pending.published or ()), None)))

@@ -96,7 +96,8 @@ def _counts_to_ratios(smoothing: Smoothing, tables: Int16s, parents: Ints2, coun
             if second_parent != NO_PARENT:
                 total *= counts[uint64(second_parent), label]
             totals[label] = total
-            table_total += total
+            # One parent's lifts average 1 over N already. The product of two needn't.
+            table_total += smoothing.totals[table, label] if second_parent == NO_PARENT else total
 
         pseudo_count = smoothing.pseudo_counts[table]
         if smoothing.rule == LIFT:
