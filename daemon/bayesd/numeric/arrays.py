@@ -1,4 +1,4 @@
-"""Array types and helpers. The number in a type is its number of dimensions, which `compiled.kernel` reads."""
+"""Array types and helpers. Each type gives its number of dimensions and its element, which `compiled.kernel` reads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
@@ -6,17 +6,17 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = Annotated[NDArray[np.float64], 1]
-Floats2 = Annotated[NDArray[np.float64], 2]
-Floats3 = Annotated[NDArray[np.float64], 3]
-Floats4 = Annotated[NDArray[np.float64], 4]
-Ints = Annotated[NDArray[np.int64], 1]
-Ints2 = Annotated[NDArray[np.int64], 2]
-Int32s = Annotated[NDArray[np.int32], 1]
-Int16s = Annotated[NDArray[np.int16], 1]
-UInt32s = Annotated[NDArray[np.uint32], 1]
-Bytes = Annotated[NDArray[np.uint8], 1]
-Flags = Annotated[NDArray[np.bool_], 1]
+Floats = Annotated[NDArray[np.float64], 1, np.float64]
+Floats2 = Annotated[NDArray[np.float64], 2, np.float64]
+Floats3 = Annotated[NDArray[np.float64], 3, np.float64]
+Floats4 = Annotated[NDArray[np.float64], 4, np.float64]
+Ints = Annotated[NDArray[np.int64], 1, np.int64]
+Ints2 = Annotated[NDArray[np.int64], 2, np.int64]
+Int32s = Annotated[NDArray[np.int32], 1, np.int32]
+Int16s = Annotated[NDArray[np.int16], 1, np.int16]
+UInt32s = Annotated[NDArray[np.uint32], 1, np.uint32]
+Bytes = Annotated[NDArray[np.uint8], 1, np.uint8]
+Flags = Annotated[NDArray[np.bool_], 1, np.bool_]
 Objects = NDArray[np.object_]
 Array = NDArray[Any]
 

@@ -61,8 +61,7 @@ def _cached(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
 def _example(hint: Any) -> Any:
     """A value of this type: a number, an array, or a named tuple of those."""
     if get_origin(hint) is Annotated:
-        array_type, dimensions, *record_type = get_args(hint)
-        (element_type,) = record_type or get_args(get_args(array_type)[1])
+        _, dimensions, element_type = get_args(hint)
         return np.empty((1,) * dimensions, element_type)
     if issubclass(hint, tuple):
         fields = get_type_hints(hint, include_extras=True)
