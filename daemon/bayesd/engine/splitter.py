@@ -21,8 +21,8 @@ from bayesd.numeric.compiled import kernel
 from bayesd.settings import Span
 from bayesd.statistics.protocol import Scorer
 
-PART_BYTES = 96 << 20
-BLOCK_BYTES = 24 << 20
+PART_BYTES = 24 << 20  # larger ones share more lookups, but fall out of the CPU's cache
+BLOCK_BYTES = 16 << 20
 CLASS_BYTES = 24  # for each class of an event, while its probabilities are gathered
 FEW_CLASSES = 16  # tenants with up to this many can share a part
 STEP_SHARE = 0.25  # of what the model holds, so that a step's scores come from much the same model

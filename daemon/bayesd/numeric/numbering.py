@@ -5,10 +5,12 @@ from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Int32s, Ints, padded
 from bayesd.numeric.compiled import helper, kernel
+from bayesd.numeric.prefetch import AHEAD, prefetch
 
 GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)  # times 2**64. Multiplying by it mixes a key's bits.
 FIRST_SLOTS = 1 << 16
 SLOTS_PER_KEY = 4
+CACHED_KEYS = 1 << 16  # a table of more no longer fits in the CPU's cache
 
 
 @helper
@@ -45,11 +47,16 @@ def _number_until_full(
     """Goes on from key `done`, with `count` distinct keys known. Returns both as they stand when it stops."""
     slots = np.zeros(SLOTS_PER_KEY * len(distinct), np.int32)  # a key's number plus one, or zero if free
     for number in range(count):
+        if number + AHEAD < count:
+            prefetch(slots, hash_slot(distinct[number + AHEAD], len(slots)))
         slot = hash_slot(distinct[number], len(slots))
         while slots[slot]:
             slot = next_slot(slot, len(slots))
         slots[slot] = number + 1
     for at in range(done, len(keys)):
+        if count > CACHED_KEYS and at + 2 * AHEAD < len(keys):
+            prefetch(slots, hash_slot(keys[uint64(at + 2 * AHEAD)], len(slots)))
+            prefetch(distinct, slots[uint64(hash_slot(keys[uint64(at + AHEAD)], len(slots)))] - 1)
         key = keys[uint64(at)]
         slot = hash_slot(key, len(slots))
         while slots[uint64(slot)] and distinct[uint64(slots[uint64(slot)] - 1)] != key:
