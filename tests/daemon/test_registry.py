@@ -248,8 +248,8 @@ LABELS = """
 """
 
 
-def test_a_protobuf_label_must_be_able_to_be_missing(in_memory, registry):
-    service, pool = learn_and_include(in_memory, registry, "amount"), descriptor_pool.DescriptorPool()
+def test_a_protobuf_label_must_be_able_to_be_missing(service, registry):
+    service, pool = learn_and_include(service, registry, "amount"), descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(text_format.Parse(LABELS, FileDescriptorProto()).SerializeToString())
     for name in ("Text", "Unknown", "Ok", "Flag", "Number"):
         kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

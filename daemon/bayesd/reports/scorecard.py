@@ -93,20 +93,22 @@ class Scorecard:
         if positive and len(names) == 2:
             chances = probabilities[names.index(positive)]
             happened = actual[rows] == names.index(positive)
+        precisions = [curve.average_precision for name, curve in measured.items() if positive in (name, None)]
+        is_rare = positive in measured and support[self._classes[positive]] < RARE_SHARE * len(actual)
         figures: dict[str, Any] = {
             "events": len(actual),
             "accuracy": float(correct.mean()),
             "majority_accuracy": _majority_accuracy(actual, outcomes.tenants),
             "log_loss": float(outcomes.losses.mean()),
             "roc_auc": _mean([curve.roc_auc for curve in measured.values()]),
-            "average_precision": _mean([curves[n].average_precision for n in measured if positive in (n, None)]),
+            "average_precision": _mean(precisions),
             **_by_class(names, actual, outcomes.predicted),
             "decided": _decided(actual, outcomes.decided) | _by_class(names, actual, outcomes.decided),
             "coverage_curve": _coverage_curve(outcomes.confidence, correct),
             "learning_curve": _learning_curve(actual == outcomes.decided, outcomes.losses),
             **_reliability(chances, happened),
             "positive_class": positive,
-            "rare_class": bool(positive in measured and support[self._classes[positive]] < RARE_SHARE * len(actual)),
+            "rare_class": bool(is_rare),
             "roc_class": shown,
             "roc": curves[shown].roc() if shown else [],
             "precision_recall": curves[shown].precision_recall() if shown else [],

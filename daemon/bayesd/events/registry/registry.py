@@ -98,7 +98,7 @@ class Registry:
             raise _misfit(f"schema {schema_id} is {schema.schema_type}; only Avro, Protobuf and JSON are read")
         if schema.schema_type == "PROTOBUF":
             schema = self._schema(schema_id, form := "serialized")
-        (kind, make_reader) = READERS[schema.schema_type or "AVRO"]
+        kind, make_reader = READERS[schema.schema_type or "AVRO"]
         referred = list(self._referred(schema, form, set()))
         try:
             read = make_reader(schema, referred)
