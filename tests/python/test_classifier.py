@@ -165,3 +165,17 @@ def test_a_history_with_no_label_gets_a_warning():
     made.learn([{"country": "KR", "verdict": "ok"}])
     with pytest.warns(UserWarning, match="Is the label 'label'"):
         made.close_windows()
+
+
+@pytest.mark.parametrize("infinity", [float("inf"), -np.inf, np.float32("inf"), Decimal("Infinity")])
+def test_an_infinite_number_is_refused_as_it_is_on_kafka(infinity):
+    classifier = Classifier({"features": {"amount": {"kind": "number"}, "fee": {"kind": "number", "path": "fees.0"}}})
+    for given in (
+        [{"amount": infinity, "label": "a"}],
+        [{"amount": None, "fees": [infinity], "label": "a"}],
+        pd.DataFrame({"amount": [1.0, float(infinity)], "label": "a"}),
+    ):
+        for call in (classifier.learn, classifier.predict):
+            with pytest.raises(UserError, match="out_of_range"):
+                call(given)
+    classifier.learn([{"amount": 1, "fees": [1], "label": "a"}, {"amount": np.nan, "unread": infinity, "label": "b"}])

@@ -37,9 +37,24 @@ def encode_object(event: object) -> bytes:
     if isinstance(event, dict) and bytes in map(type, event.values()):  # msgspec would write base64
         event = {key: each.decode(errors="replace") if type(each) is bytes else each for key, each in event.items()}
     try:
-        return _encoder.encode(event)
+        encoded = _encoder.encode(event)
+        if b"null" not in encoded or not _has_infinity(event):  # msgspec writes infinity as null
+            return encoded
     except (ValueError, msgspec.EncodeError):  # half of a surrogate pair, or a Decimal that is NaN
-        return json.dumps(msgspec.to_builtins(event, enc_hook=_plain)).encode()
+        pass
+    return json.dumps(msgspec.to_builtins(event, enc_hook=_plain)).encode()
+
+
+def _has_infinity(value: object) -> bool:
+    if value is None or isinstance(value, str):
+        return False
+    if isinstance(value, float | np.floating):
+        return math.isinf(value)
+    if isinstance(value, np.ndarray):
+        return _has_infinity(value.tolist())
+    if isinstance(value, list | tuple):
+        return any(map(_has_infinity, value))
+    return isinstance(value, Mapping) and any(map(_has_infinity, value.values()))
 
 
 def _plain(value: Any) -> object:
