@@ -167,9 +167,9 @@ def test_the_joins_local_file_keeps_nothing_of_a_closed_window():
     store = JoinStore(1000, False)
     bundle = EventBundle(0, 0, 0, ["erased-id"], [None], [b"erasedword " * 5000], [0], [0])
     store.add_bundles([(0, bundle)]), store.add_events([(0, bundle)]), store.commit(1)
-    assert b"erasedword" in store._db.serialize()
+    assert b"erasedword" in store._db._connection.serialize()
     store.close_before(1), store.commit(1)
-    assert b"erased" not in store._db.serialize()
+    assert b"erased" not in store._db._connection.serialize()
 
 
 def test_a_batch_that_was_under_way_brings_nothing_back():
@@ -241,7 +241,7 @@ def test_a_waiting_label_revives_nothing(subject):
     learner.feed(mixed({"acme": [*USUAL, {"text": "hi", "label": "typo"}, {"id": "early", "label": "typo"}]}))
     erase(learner, **subject)
     learner.feed(mixed({"acme": [{"id": "early", "text": "hello"}]}))
-    assert "typo" not in learner.model.tenant("acme").class_weights
+    assert "typo" not in learner.model.class_weights("acme")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import signal
 import time
+from operator import itemgetter
 
 import pytest
 import yaml
@@ -159,6 +160,31 @@ def test_defaults_keep_pace_with_labels_through_restarts(service):
         assert [found["class", name] for name in ("fraud", "ok")] == pytest.approx(
             [expected.count(name) for name in ("fraud", "ok")], abs=5
         )
+
+
+def test_each_tenants_events_settle_at_its_own_pace_and_only_once(service):
+    """After 20 days, a shop whose labels take an hour has defaults for more days than one whose labels take six."""
+    service = service(features=fraud.FEATURES, fields={"tenant": "shop"}, labels={"window": "30d", "default": "ok"})
+    service.create("events", 1, retention_ms=-1), service.create("labels", 1, retention_ms=-1)
+    labeled = fraud.payments(20, 40, 0.25, seed=1, start=time.time() - 20 * fraud.DAY)
+    delays = {"quick": 3600, "slow": 6 * fraud.DAY}
+    lines = [
+        (at, line | {"shop": shop})
+        for shop, delay in delays.items()
+        for at, line in fraud.with_late_labels(labeled, lambda draw, delay=delay: delay)
+    ]
+    service.send_timed(sorted(lines, key=itemgetter(0)))
+    scored = []
+    for _ in range(2):
+        daemon = service.start().ready()
+        daemon.has_learned(33 * 40)
+        daemon.wait(lambda daemon=daemon: sum(scored) + daemon.metric("scored_total") > 31 * 40)
+        service.pass_time(3)
+        scored.append(daemon.metric("scored_total"))
+        daemon.stop()
+    learned = {shop: sum(service.model().class_weights(shop).values()) for shop in delays}
+    assert learned == pytest.approx({"quick": 20 * 40, "slow": 14 * 40}, abs=12)
+    assert scored[1] <= 2
 
 
 def test_a_change_event_is_known_by_its_key_and_keeps_a_column_that_it_leaves_out(service):

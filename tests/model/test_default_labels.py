@@ -1,6 +1,8 @@
 """`labels.default` against a control: the same stream, with every label sent after the same delay."""
 
 import random
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -52,6 +54,39 @@ def test_probabilities_and_accuracy_are_the_controls(share, delay, variant):
     assert reported.mean() == pytest.approx(np.mean([right[name] for name in measured]), abs=0.02)
     # The campaigns do change.
     assert not [name for name, signal in learner.drift.signals.items() if signal.alarms and name[1] != "campaign"]
+
+
+def test_each_tenants_default_keeps_pace_with_its_own_labels():
+    def stream(tenant, per_day, delay):
+        lines = with_late_labels(payments(30, per_day, 0.25, seed=per_day), lambda draw: delay)
+        return [(at, line | {"shop": tenant}) for at, line in lines]
+
+    def run(*streams):
+        learner = Learner(features=FEATURES, fields={"time": "time", "tenant": "shop"}, labels=DEFAULTED)
+        lines = sorted(chain(*streams), key=itemgetter(0))
+        predictions = learner.feed([line for _, line in lines], len(lines) // 200)
+        return learner, predictions
+
+    streams = {"quick": stream("quick", 200, DAY / 24), "slow": stream("slow", 100, 8 * DAY)}
+    together, predictions = run(*streams.values())
+    for tenant, own in streams.items():
+        alone, control = run(own)
+        chances = [each["probabilities"]["fraud"] for each in predictions if each["tenant"] == tenant and each["label"]]
+        expected = [each["probabilities"]["fraud"] for each in control if each["label"]]
+        assert np.mean(chances) == pytest.approx(np.mean(expected), rel=0.1)
+        assert together.model.class_weights(tenant) == pytest.approx(alone.model.class_weights(tenant), rel=0.03)
+        settled = [sum(tested.tenants.counts().get(tenant, 0) for tested in each.tested) for each in (together, alone)]
+        assert settled[0] == pytest.approx(settled[1], rel=0.03)
+
+
+def test_a_tenant_that_has_gone_quiet_still_gets_its_defaults():
+    learner = Learner(features=FEATURES, fields={"time": "time", "tenant": "shop"}, labels=DEFAULTED)
+    shops = [f"shop{number}" for number in range(40)]
+    labeled = payments(2, 20, 0.25, seed=1)
+    lines = [line | {"shop": shop} for _, line in with_late_labels(labeled, lambda draw: 3600) for shop in shops]
+    learner.feed(lines, len(shops))
+    learner.feed([{"id": number, "shop": "busy", "time": START + 5 * DAY, "amount": 1} for number in range(4)], 1)
+    assert {sum(learner.model.class_weights(shop).values()) for shop in shops} == {len(labeled)}
 
 
 def test_with_no_import_it_answers_soon_after_the_first_labels():

@@ -120,7 +120,7 @@ class MemoryService(Service):
 
     def send_timed(self, lines):
         for at, line in lines:
-            self.send([line], "labels" if len(line) == 2 else "events", timestamp=int(at * 1000))
+            self.send([line], "events" if "amount" in line else "labels", timestamp=int(at * 1000))
 
     def read(self, role):
         reader, topics = self.broker.client(self.name).reader(), self.broker.topics([self.topic(role)])

@@ -181,7 +181,7 @@ class Service:
         producer = self.producer()
         for at, line in lines:
             producer.produce(
-                self.topic("labels" if len(line) == 2 else "events"), as_bytes(line), timestamp=int(at * 1000)
+                self.topic("events" if "amount" in line else "labels"), as_bytes(line), timestamp=int(at * 1000)
             )
         assert not producer.flush(60)
 

@@ -49,7 +49,7 @@ class Engine:
             self._process_part(part, trainer, model.version, result)
         result.learned.update(events.labels.counts())
 
-        delays = None
+        delays = {}
         if join:
             # These records go through the join topic, and come back as the `join_entries` of a later batch.
             result.join_records += bundle_events(events, result.predictions, model, join.partitions)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from bayesd import calibration as today
 from bayesd.calibration.loss import Loss
-from bayesd.features.examples import Example
+from bayesd.features.examples import SOLE_TENANT, Example
 from bayesd.formats.codec import Damaged
 from bayesd.model import delta as current
 from bayesd.model import erasure
@@ -214,7 +214,8 @@ def upgraded(deltas: list[Delta]) -> current.Update:
             raise Damaged(f"impossible sums ({error})") from None
         update.catalog = (update.catalog or Catalog()) + _catalog_of(delta)
         update.room = update.room if delta.room is None else delta.room
-        update.delays = update.delays or delta.delays
+        if delta.delays:
+            update.delays.setdefault(SOLE_TENANT, delta.delays)
     return update
 
 

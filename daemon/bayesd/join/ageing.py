@@ -4,9 +4,11 @@ import math
 
 from bayesd.events.messages import Reject
 from bayesd.join.lessons import example_of, followed_by, own_state
-from bayesd.join.records import KeptEvent, LabelState, unpack_label
+from bayesd.join.records import PLACES, KeptEvent, LabelState, unpack_label
 from bayesd.join.store import IDS_AT_ONCE, Bundle, JoinStore, StoredEvent
 from bayesd.join.work import ENTRY_BYTES, Work
+
+QUIET_TENANTS = 16  # that are looked at in one batch, beside those that have events in it
 
 
 class Ageing:
@@ -14,52 +16,66 @@ class Ageing:
         self._work = work
 
     def run(self, store: JoinStore) -> None:
-        self._assume_defaults(store)
-        self._settle(store)
+        if self._work.default:
+            self._age_tenants(store)
         self._expire(store)
 
-    def _assume_defaults(self, store: JoinStore) -> None:
-        if self._work.ages.by_lane[0] == math.inf:
+    def _age_tenants(self, store: JoinStore) -> None:
+        tenants = store.unsettled.take_turns(math.ceil(QUIET_TENANTS / len(self._work.join.stores)))
+        for turn, tenant in enumerate(tenants):
+            self._assume_defaults(store, tenant)
+            self._settle_due(store, tenant)
+            if self._work.budget <= 0:
+                store.unsettled.put_off(tenants[turn:])
+                return
+
+    def _assume_defaults(self, store: JoinStore, tenant: str) -> None:
+        work = self._work
+        ages = work.ages(tenant).by_lane
+        if ages[0] == math.inf:
             return
         # The watermark can lag a backlog by seconds, in which days of labels are learned.
-        now = max(self._work.join.watermarks.labels, store.extent.newest_label)
-        cutoffs = [now - age if age < math.inf else -math.inf for age in self._work.ages.by_lane]
-        while self._work.budget > 0 and (due := store.unlabeled(cutoffs, self._work.affordable(store))):
-            store.dequeue([place for place, _ in due])
+        now = max(work.join.watermarks.labels, store.extent.newest_label)
+        cutoffs = [now - age if age < math.inf else -math.inf for age in ages]
+        while work.budget > 0 and (places := store.unsettled.due_for_default(tenant, cutoffs, work.affordable(store))):
+            store.unsettled.leave_lanes(places)
             states = []
-            for event in filter(None, (event for _, event in due)):
-                pending = self._work.open(event)
+            for event, _ in store.events_at(places):
+                pending = work.open(event)
                 # The model's own suspicion is no ground to learn the default. Such an event waits until it settles.
-                if not self._work.is_flagged(pending) and self._work.default_for(pending.tenant):
+                if not work.is_flagged(pending) and work.default_for(tenant):
                     states.append(self._assume(event, own_state(event), pending))
-            self._work.note(store, states)
+            work.note(store, states)
 
-    def _settle(self, store: JoinStore) -> None:
-        if self._work.ages.settled == math.inf:
+    def _settle_due(self, store: JoinStore, tenant: str) -> None:
+        work = self._work
+        age = work.ages(tenant).settled
+        if age == math.inf:
             return
-        cutoff = self._work.join.watermarks.labels - self._work.ages.settled
-        while self._work.budget > 0 and (due := self._oldest(store, store.progress.settled, cutoff, excess=0)):
-            self._settle_before(store, due[-1].offset + 1, assumes_default=True)
+        cutoff = work.join.watermarks.labels - age
+        while work.budget > 0 and (places := store.unsettled.due_to_settle(tenant, cutoff, work.affordable(store))):
+            self._settle(store, places, assumes_default=True)
+            work.note_settled(store, tenant, places[-1] + 1)
 
     def _expire(self, store: JoinStore) -> None:
         """Closes the bundles whose window has ended, and then any that are over the size cap."""
         cutoff = self._work.join.watermarks.inputs - self._work.join.settings.window
-        while self._work.budget > 0 and (due := self._oldest(store, store.progress.closed, cutoff, excess=0)):
+        while self._work.budget > 0 and (due := self._oldest(store, cutoff, excess=0)):
             self._close(store, due, is_on_time=True)
         most_entries = math.ceil(self._work.join.settings.max_pending / self._work.join.partitions)
         while self._work.budget > 0 and (excess := store.extent.entries - most_entries) > 0:
-            if not (due := self._oldest(store, store.progress.closed, -math.inf, excess)):
+            if not (due := self._oldest(store, -math.inf, excess)):
                 break
             self._close(store, due, is_on_time=False)
         if not store.extent.entries and store.progress.closed < store.extent.cursor:  # only notes are left
             store.close_before(store.extent.cursor)
 
-    def _oldest(self, store: JoinStore, start: int, cutoff: float, excess: int) -> list[Bundle]:
+    def _oldest(self, store: JoinStore, cutoff: float, excess: int) -> list[Bundle]:
         """Those that arrived before `cutoff` or hold `excess` entries: as many as the budget allows, or else one."""
         due: list[Bundle] = []
         cost = 0
         for limit in (1, IDS_AT_ONCE):  # as a rule none is due, so one is fetched first
-            for bundle in store.bundles_from(due[-1].offset + 1 if due else start, limit):
+            for bundle in store.bundles_from(due[-1].offset + 1 if due else store.progress.closed, limit):
                 cost += bundle.bytes + ENTRY_BYTES * bundle.size
                 if (bundle.arrived >= cutoff and excess <= 0) or (due and cost > self._work.budget):
                     return due
@@ -67,9 +83,9 @@ class Ageing:
                 excess -= bundle.size
         return due
 
-    def _settle_before(self, store: JoinStore, end: int, assumes_default: bool) -> None:
+    def _settle(self, store: JoinStore, places: list[int], assumes_default: bool) -> None:
         states = []
-        for event, stored_state in store.events_between(store.progress.settled, end):
+        for event, stored_state in store.events_at(places):
             state = stored_state or own_state(event)
             pending = self._work.open(event)
             if state.lesson.weight == 0:  # its outcome is unknown
@@ -82,16 +98,14 @@ class Ageing:
             if held := self._work.lessons.held(state, pending.tenant):
                 self._work.matches.settled.append(example_of(event, pending, held))
         self._work.note(store, states)
-        store.settle_before(end)
 
     def _close(self, store: JoinStore, bundles: list[Bundle], is_on_time: bool) -> None:
         self._work.budget -= sum(bundle.bytes for bundle in bundles)
         end = bundles[-1].offset + 1
         outcome = "evicted" if not is_on_time else "defaulted" if self._work.default else "expired"
         self._work.matches.outcomes[outcome] += store.count_unlabeled_before(end)
-        if self._work.default and end > store.progress.settled:
-            # An evicted event is cut off as young as its label would be, so it gets no default that isn't due.
-            self._settle_before(store, end, assumes_default=is_on_time)
+        # An evicted event is cut off as young as its label would be, so it gets no default that isn't due.
+        self._settle(store, store.unsettled.places_before(end * PLACES), assumes_default=is_on_time)
         when = "within labels.window" if is_on_time else "before labels.max_pending was reached"
         for late in map(unpack_label, store.waiting_before(end)):
             self._work.budget -= ENTRY_BYTES
@@ -103,5 +117,6 @@ class Ageing:
 
     def _assume(self, event: StoredEvent, state: LabelState, pending: KeptEvent) -> LabelState:
         self._work.lessons.queue_undo(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
-        lesson = self._work.lessons.queue_lesson(self._work.first_label_queue, event, pending, self._work.default)
+        queue = self._work.first_label_queue(pending.tenant)
+        lesson = self._work.lessons.queue_lesson(queue, event, pending, self._work.default)
         return followed_by(state, lesson)._replace(is_assumed=True)

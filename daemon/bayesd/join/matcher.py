@@ -1,5 +1,6 @@
 """One batch of the join: events meet their late labels, and then those that still wait grow older."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import structs
@@ -12,6 +13,7 @@ from bayesd.join.lessons import Limits, followed_by, own_state
 from bayesd.join.recent import RecentEvents
 from bayesd.join.records import (
     NEVER_LEARNED,
+    PLACES,
     EventBundle,
     JoinEntry,
     KeptEvent,
@@ -20,10 +22,11 @@ from bayesd.join.records import (
     Lesson,
     pack,
     unpack_label,
+    unpack_pending,
 )
-from bayesd.join.store import IDS_AT_ONCE, PLACES, JoinStore, StoredEvent
+from bayesd.join.store import IDS_AT_ONCE, JoinStore, StoredEvent
 from bayesd.join.work import Work
-from bayesd.model.label_delays import Delays
+from bayesd.model.label_delays import Arrivals, Delays
 from bayesd.model.model import Model
 
 LABEL_OUTCOMES = ("matched", "repeated", "corrected", "withdrawn", "unmatched")
@@ -35,9 +38,7 @@ class Matcher:
         self._work = Work(join, model, events, limits, budget)
         self.matches = self._work.matches
         self.recent = RecentEvents(self._work)
-        self._delays: list[tuple[float, float]] = []  # when an event arrived, and when its label did
-        # When an event came with its label, and whether that isn't the default.
-        self._attached: list[tuple[float, bool]] = []
+        self._arrivals: defaultdict[str, Arrivals] = defaultdict(lambda: Arrivals([], []))  # by tenant
 
     def run(self, entries: Sequence[JoinEntry]) -> None:
         join = self._work.join
@@ -51,11 +52,11 @@ class Matcher:
             self._work.finish_partition(partition)
         join.has_more = self._work.budget <= 0
 
-    def delays(self) -> Delays | None:
-        """How long this batch's labels took, if a default label needs to know."""
-        if not self._work.default or not (self._delays or self._attached):
-            return None
-        return Delays.of(self._delays, self._attached, self._work.join.settings.window)
+    def delays(self) -> dict[str, Delays]:
+        """By tenant, how long this batch's labels took, if a default label needs to know."""
+        if not self._work.default:
+            return {}
+        return {tenant: Delays.of(own, self._work.join.settings.window) for tenant, own in self._arrivals.items()}
 
     def _read(self, store: JoinStore, entries: list[JoinEntry]) -> None:
         while store.progress.deferred and self._work.budget > 0 and (first := store.first_deferred()):
@@ -86,9 +87,10 @@ class Matcher:
         self._work.note(store, list(states.values()))
         if self._work.default:
             copies = {event.id for event in reused}
-            for event_id, label in zip(bundle.ids, bundle.labels):
+            for event_id, label, pending in zip(bundle.ids, bundle.labels, bundle.pending):
                 if label and event_id not in copies:
-                    self._attached.append((bundle.arrived, label != self._work.default))
+                    arrivals = self._arrivals[unpack_pending(pending).tenant]
+                    arrivals.attached.append((bundle.arrived, label != self._work.default))
 
     def _read_reused(self, store: JoinStore, reused: list[StoredEvent], states: dict[str, LabelState]) -> None:
         """For events whose id is taken. Their rows' new states go into `states`."""
@@ -157,7 +159,7 @@ class Matcher:
         if not is_unchanged:
             was_wrong = held is not None and held.label != label and not state.is_assumed
             self._work.lessons.queue_undo(event, pending, held, was_wrong)
-            into = self.matches.revisable if held else self._work.first_label_queue
+            into = self.matches.revisable if held else self._work.first_label_queue(late.tenant)
             state = followed_by(state, self._work.lessons.queue_lesson(into, event, pending, label, late.weight))
 
         is_learned_anew = not held and state.lesson.generation != NEVER_LEARNED
@@ -180,7 +182,7 @@ class Matcher:
             return own_state(new)
 
         if brings_label and not had_label and new.label != self._work.default and not self._work.is_flagged(before):
-            self._delays.append((before.arrived, sent.arrived))
+            self._arrivals[sent.tenant].late.append((before.arrived, sent.arrived))
         pending = _combined(before, sent)
         if brings_label and not sent.unchanged:
             replaced = own_state(new)  # which the batch that read it has learned
@@ -204,7 +206,7 @@ class Matcher:
             self._work.measure(event, pending, late.label or "")
         # A flagged event may be reviewed at once. That says nothing of how long the others wait.
         elif late.label != self._work.default and not self._work.is_flagged(pending):
-            self._delays.append((pending.arrived, late.arrived))
+            self._arrivals[pending.tenant].late.append((pending.arrived, late.arrived))
 
 
 def _combined(before: KeptEvent, sent: KeptEvent) -> KeptEvent:

@@ -32,7 +32,7 @@ class RecentEvents:
         found = RecentLabels([], [], [], 0.0)
         stores = self._work.join.stores.values()
         for store in stores:
-            before = store.progress.settled if self._work.default else math.inf
+            before = store.unsettled.first_place(tenant)
             for event_id, label in store.recent_labels(join_id(tenant, ""), before, RECENT_EVENTS // len(stores)):
                 if label and label in classes:
                     found.stores.append(store)

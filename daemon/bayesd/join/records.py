@@ -23,6 +23,9 @@ from bayesd.numeric.arrays import Ints, objects, rank_in_group
 
 BUNDLE_ENTRIES = 4096
 BUNDLE_BYTES = 500_000
+# An entry's place is its record's offset and its position in the bundle, so places are in arrival order.
+PLACES = 2 * BUNDLE_ENTRIES
+TENANTS_IN_NOTES = 500  # each name may take 800 bytes
 NEVER_LEARNED = -1  # as a lesson's generation
 
 
@@ -90,6 +93,7 @@ class Notes(Struct, tag="notes"):
     """What became of labels. A rebuilt store reads these, since a label's event may have expired since."""
 
     states: list[LabelState]
+    settled: dict[str, int] = {}  # by tenant, the place before which its events have settled
 
 
 JoinRecord = EventBundle | LabelBundle | Notes
@@ -163,7 +167,10 @@ def bundle_labels(labels: list[LateLabel], generation: int, partitions: int) -> 
         yield partition, LabelBundle(max(labels[place].arrived for place in places), [packed[at] for at in places])
 
 
-def bundle_notes(states: list[LabelState]) -> Iterator[Notes]:
+def bundle_notes(states: list[LabelState], settled: dict[str, int]) -> Iterator[Notes]:
+    tenants = list(settled)
+    for start in range(0, len(tenants), TENANTS_IN_NOTES):
+        yield Notes([], {tenant: settled[tenant] for tenant in tenants[start : start + TENANTS_IN_NOTES]})
     if not states:
         return
     sizes = (len(state.waiting or state.pending or b"") + 200 * len(state.earlier) for state in states)

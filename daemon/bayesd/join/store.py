@@ -1,15 +1,13 @@
-"""One join partition's open window, in a temporary SQLite database that the system deletes at exit."""
+"""One join partition's open window: its events, and what has become of their labels."""
 
 import math
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice, repeat
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
-from bayesd.errors import UserError
-from bayesd.join.defaults import lane_of
+from bayesd.join.database import PARAMETERS_AT_ONCE, Database
 from bayesd.join.records import (
-    BUNDLE_ENTRIES,
+    PLACES,
     EventBundle,
     JoinEntry,
     LabelBundle,
@@ -20,14 +18,10 @@ from bayesd.join.records import (
     unpack_labels,
     unpack_lessons,
 )
+from bayesd.join.unsettled import Unsettled
 
-# An entry's place is its record's offset and its position in the bundle, so places are in arrival order.
-PLACES = 2 * BUNDLE_ENTRIES
-IDS_AT_ONCE = PARAMETERS_AT_ONCE = 900  # older SQLite takes 999
+IDS_AT_ONCE = PARAMETERS_AT_ONCE
 SCHEMA = """
-PRAGMA journal_mode = MEMORY;
-PRAGMA synchronous = OFF;
-PRAGMA secure_delete = ON;
 CREATE TABLE events (id TEXT UNIQUE, place INTEGER PRIMARY KEY, label TEXT, generation, version, learned_at, pending);
 CREATE TABLE labels (
     id TEXT PRIMARY KEY, place, label TEXT, generation, learned_at, version, weight, late, assumed, waiting, earlier
@@ -36,8 +30,6 @@ CREATE INDEX labels_by_place ON labels (place);
 CREATE INDEX waiting_labels ON labels (place) WHERE waiting IS NOT NULL;
 CREATE TABLE bundles (offset INTEGER PRIMARY KEY, arrived, size, bytes);
 CREATE TABLE deferred (place INTEGER PRIMARY KEY, labels);
-CREATE TABLE unlabeled (place INTEGER PRIMARY KEY, lane, arrived);
-CREATE INDEX unlabeled_by_lane ON unlabeled (lane, arrived);
 """
 
 
@@ -65,7 +57,7 @@ class Progress(NamedTuple):
     """What a commit records of a partition, beside its cursor."""
 
     closed: int = 0  # records before this offset have expired
-    settled: int = 0  # the labels of those before this one count as final
+    settled: int = 0  # all before this one have settled. Notes say how much further each tenant's have.
     deferred: int = 0  # the place of the first label that was read and is still to be matched, if any
 
 
@@ -81,20 +73,20 @@ class JoinStore:
     """Changes are tentative until `commit`, which follows the Kafka transaction's."""
 
     def __init__(self, cache_bytes: int, has_default: bool) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.executescript(f"PRAGMA cache_size = -{cache_bytes // 1024}; {SCHEMA}")
+        self._db = Database(cache_bytes)
+        self._db.create(SCHEMA)
         self._has_default = has_default
+        self.unsettled = Unsettled(self._db)
         self.progress = Progress()
         self.extent = Extent()
         self._committed = self.progress, self.extent
 
     @property
     def changed(self) -> bool:
-        return self._db.in_transaction or self.progress != self._committed[0]
+        return self._db.has_changes or self.progress != self._committed[0]
 
     def commit(self, cursor: int) -> None:
-        if self._db.in_transaction:
-            self._run("COMMIT")
+        self._db.commit()
         self.extent = self.extent._replace(cursor=cursor)
         self._committed = self.progress, self.extent
 
@@ -113,7 +105,10 @@ class JoinStore:
         for offset, record in bundles:
             if isinstance(record, LabelBundle) and 0 < progress.deferred < (offset + 1) * PLACES:
                 self.defer(offset * PLACES, record.labels)
-        self.put_labels([state for _, _, record in entries if isinstance(record, Notes) for state in record.states])
+        for notes in (record for _, _, record in entries if isinstance(record, Notes)):
+            self.put_labels(notes.states)
+            for tenant, end in notes.settled.items():
+                self.unsettled.settle(tenant, end)
 
     def resume(self, progress: Progress) -> None:
         """Ends restoring."""
@@ -127,11 +122,12 @@ class JoinStore:
                 progress = progress._replace(deferred=place)
                 self.defer(place, labels)
         settled = max(progress.closed, progress.settled)
+        self.unsettled.settle_all(settled * PLACES)
         self.progress = progress._replace(settled=settled, deferred=first[0] if first else 0)
 
     def add_bundles(self, bundles: Sequence[tuple[int, EventBundle | LabelBundle]]) -> None:
         rows = [(offset, each.arrived, len(each.labels), sum(map(len, each.packed))) for offset, each in bundles]
-        self._write("INSERT INTO bundles", "(?, ?, ?, ?)", rows)
+        self._db.write("INSERT INTO bundles", rows)
         labels = [self.extent.newest_label, *(each.arrived for _, each in bundles if isinstance(each, LabelBundle))]
         entries = self.extent.entries + sum(row[2] for row in rows)
         self.extent = self.extent._replace(entries=entries, newest_label=max(labels))
@@ -145,42 +141,43 @@ class JoinStore:
             _event_rows(offset, bundle, [label or "" for label in bundle.labels], map(bytearray, bundle.pending))
             for offset, bundle in bundles
         )
-        added = self._write("INSERT OR IGNORE INTO events", "(?, ?, nullif(?, ''), ?, ?, ?, ?)", rows)
+        added = self._db.write("INSERT OR IGNORE INTO events", rows, "(?, ?, nullif(?, ''), ?, ?, ?, ?)")
         largest = max(self.extent.largest, *(max(map(len, each.pending)) for _, each in bundles))
         self.extent = self.extent._replace(events=self.extent.events + added, largest=largest)
         if self._has_default:
-            self._write("INSERT INTO unlabeled", "(?, ?, ?)", _unlabeled(bundles))
+            self.unsettled.add(bundles)
         if added == sum(len(each.ids) for _, each in bundles):
             return []
-        places = {row[0] for row in self._run("SELECT place FROM events WHERE place >= ?", bundles[0][0] * PLACES)}
+        places = {row[0] for row in self._db.run("SELECT place FROM events WHERE place >= ?", bundles[0][0] * PLACES)}
         events = (StoredEvent(*row) for at, each in bundles for row in _event_rows(at, each, each.labels, each.pending))
         return [event for event in events if event.place not in places]
 
     def replace_events(self, events: Sequence[StoredEvent]) -> None:
-        self._write("REPLACE INTO events", "(?, ?, ?, ?, ?, ?, ?)", events)
+        self._db.write("REPLACE INTO events", events)
 
     def put_labels(self, states: Sequence[LabelState]) -> None:
-        self._write("REPLACE INTO labels", "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_label_row, states))
+        self._db.write("REPLACE INTO labels", map(_label_row, states))
         for state in states:
             if state.pending:
-                self._run("UPDATE events SET pending = ? WHERE place = ?", state.pending, state.place)
+                self._db.run("UPDATE events SET pending = ? WHERE place = ?", state.pending, state.place)
         if self._has_default:
-            self.dequeue([state.place for state in states if state.lesson.label or state.lesson.weight == 0])
+            answered = [state.place for state in states if state.lesson.label or state.lesson.weight == 0]
+            self.unsettled.leave_lanes(answered)
 
     def events(self, ids: list[str]) -> dict[str, StoredEvent]:
-        return {row[0]: StoredEvent._make(row) for row in self._among("SELECT * FROM events WHERE id", ids)}
+        return {row[0]: StoredEvent._make(row) for row in self._db.among("SELECT * FROM events WHERE id", ids)}
 
     def labels(self, ids: list[str]) -> dict[str, LabelState]:
-        return {row[0]: _state(row) for row in self._among("SELECT * FROM labels WHERE id", ids)}
+        return {row[0]: _state(row) for row in self._db.among("SELECT * FROM labels WHERE id", ids)}
 
     def awaited(self, offset: int) -> list[tuple[StoredEvent, LabelState]]:
         """The events from `offset` on that a label was waiting for."""
         query = "SELECT e.*, l.* FROM events e CROSS JOIN labels l ON l.id = e.id WHERE e.place >= ?"
-        rows = self._run(query, offset * PLACES)
+        rows = self._db.run(query, offset * PLACES)
         return [(StoredEvent._make(row[:EVENT_COLUMNS]), _state(row[EVENT_COLUMNS:])) for row in rows]
 
-    def recent_labels(self, id_prefix: str, before: float, limit: int) -> list[tuple[str, str | None]]:
-        """The ids and labels of some events from before this offset: the newest, or any whose ids begin so."""
+    def recent_labels(self, id_prefix: str, before: int, limit: int) -> list[tuple[str, str | None]]:
+        """The ids and labels of some events from before this place: the newest, or any whose ids begin so."""
         if id_prefix:
             events = "SELECT id, label FROM events WHERE id >= ? AND id < ? AND +place < ? LIMIT ?"
             bounds = [id_prefix, id_prefix[:-1] + chr(ord(id_prefix[-1]) + 1)]
@@ -188,43 +185,34 @@ class JoinStore:
             events = "SELECT id, label FROM events WHERE place < ? ORDER BY place DESC LIMIT ?"
             bounds = []
         query = f"SELECT e.id, iif(l.id IS NULL, e.label, l.label) FROM ({events}) e LEFT JOIN labels l ON l.id = e.id"
-        return self._run(query, *bounds, before * PLACES, limit)
+        return self._db.run(query, *bounds, before, limit)
 
     def count_waiting_labels(self) -> int:
-        return int(self._run("SELECT count(*) FROM labels INDEXED BY waiting_labels WHERE waiting IS NOT NULL")[0][0])
+        return int(
+            self._db.run("SELECT count(*) FROM labels INDEXED BY waiting_labels WHERE waiting IS NOT NULL")[0][0]
+        )
 
     def defer(self, place: int, labels: list[bytes]) -> None:
-        self._run("INSERT INTO deferred VALUES (?, ?)", place, pack(labels))
+        self._db.run("INSERT INTO deferred VALUES (?, ?)", place, pack(labels))
         self._note_first_deferred()
 
     def first_deferred(self) -> tuple[int, list[bytes]] | None:
-        rows = self._run("SELECT * FROM deferred ORDER BY place LIMIT 1")
+        rows = self._db.run("SELECT * FROM deferred ORDER BY place LIMIT 1")
         return (rows[0][0], unpack_labels(rows[0][1])) if rows else None
 
     def undefer(self, place: int) -> None:
-        self._run("DELETE FROM deferred WHERE place = ?", place)
+        self._db.run("DELETE FROM deferred WHERE place = ?", place)
         self._note_first_deferred()
-
-    def unlabeled(self, cutoffs: list[float], limit: int) -> list[tuple[int, StoredEvent | None]]:
-        """The places of events with no label that arrived before their lane's cutoff. None has been replaced."""
-        lanes = ",".join(f"({number}, ?)" for number in range(len(cutoffs)))
-        query = f"""SELECT u.place, e.* FROM (VALUES {lanes}) v
-                    CROSS JOIN unlabeled u ON u.lane = v.column1 AND u.arrived < v.column2
-                    LEFT JOIN events e ON e.place = u.place LIMIT ?"""
-        return [(row[0], row[1] and StoredEvent._make(row[1:])) for row in self._run(query, *cutoffs, limit)]
-
-    def dequeue(self, places: list[int]) -> None:
-        self._among("DELETE FROM unlabeled WHERE place", places)
 
     def bundles_from(self, offset: int, limit: int) -> list[Bundle]:
         query = "SELECT * FROM bundles WHERE offset >= ? ORDER BY offset LIMIT ?"
-        return list(map(Bundle._make, self._run(query, offset, limit)))
+        return list(map(Bundle._make, self._db.run(query, offset, limit)))
 
-    def events_between(self, start: int, end: int) -> list[tuple[StoredEvent, LabelState | None]]:
-        query = """SELECT e.*, l.* FROM events e LEFT JOIN labels l ON l.id = e.id
-                   WHERE e.place >= ? AND e.place < ? ORDER BY e.place"""
+    def events_at(self, places: list[int]) -> list[tuple[StoredEvent, LabelState | None]]:
+        """Less those that a later event with the same id has replaced."""
+        query = "SELECT e.*, l.* FROM events e LEFT JOIN labels l ON l.id = e.id WHERE e.place"
         found = []
-        for row in self._run(query, start * PLACES, end * PLACES):
+        for row in self._db.among(query, places):
             event = row[:EVENT_COLUMNS]
             label = row[EVENT_COLUMNS:]
             found.append((StoredEvent._make(event), _state(label) if label[0] else None))
@@ -235,60 +223,28 @@ class JoinStore:
         query = """SELECT count(*) FROM events e LEFT JOIN labels l ON l.id = e.id
                    WHERE e.place < ? AND iif(l.id IS NULL, e.label, iif(l.assumed, NULL, l.label)) IS NULL
                    AND l.weight IS NOT 0"""
-        return int(self._run(query, offset * PLACES)[0][0])
+        return int(self._db.run(query, offset * PLACES)[0][0])
 
     def waiting_before(self, offset: int) -> list[bytes]:
         query = "SELECT waiting FROM labels WHERE place < ? AND waiting IS NOT NULL ORDER BY place"
-        return [waiting for (waiting,) in self._run(query, offset * PLACES)]
-
-    def settle_before(self, offset: int) -> None:
-        self.progress = self.progress._replace(settled=max(offset, self.progress.settled))
+        return [waiting for (waiting,) in self._db.run(query, offset * PLACES)]
 
     def close_before(self, offset: int) -> None:
-        entries = int(self._run("SELECT total(size) FROM bundles WHERE offset < ?", offset)[0][0])
-        self._run("DELETE FROM bundles WHERE offset < ?", offset)
-        for table in ("labels", "unlabeled", "events"):
-            self._run(f"DELETE FROM {table} WHERE place < ?", offset * PLACES)
-        ((events,),) = self._run("SELECT changes()")
+        entries = int(self._db.run("SELECT total(size) FROM bundles WHERE offset < ?", offset)[0][0])
+        self._db.run("DELETE FROM bundles WHERE offset < ?", offset)
+        self._db.run("DELETE FROM labels WHERE place < ?", offset * PLACES)
+        events = self._db.change("DELETE FROM events WHERE place < ?", offset * PLACES)
+        self.unsettled.settle_all(offset * PLACES)
         self.progress = self.progress._replace(closed=offset, settled=max(offset, self.progress.settled))
         self.extent = self.extent._replace(entries=self.extent.entries - entries, events=self.extent.events - events)
 
     def _note_first_deferred(self) -> None:
-        self.progress = self.progress._replace(deferred=self._run("SELECT min(place) FROM deferred")[0][0] or 0)
-
-    def _write(self, command: str, row: str, rows: Iterable[tuple[Any, ...]]) -> int:
-        """Many rows in each statement, which is twice as fast as executemany. Returns how many went in."""
-        left = iter(rows)
-        before = self._db.total_changes
-        while some := list(islice(left, PARAMETERS_AT_ONCE // row.count("?"))):
-            self._run(f"{command} VALUES {','.join([row] * len(some))}", *chain.from_iterable(some))
-        return self._db.total_changes - before
-
-    def _among(self, statement: str, values: Sequence[Any]) -> list[Any]:
-        parts = (values[start : start + IDS_AT_ONCE] for start in range(0, len(values), IDS_AT_ONCE))
-        return [row for some in parts for row in self._run(f"{statement} IN ({','.join('?' * len(some))})", *some)]
-
-    def _run(self, statement: str, *parameters: object) -> list[Any]:
-        try:
-            return self._db.execute(statement, parameters).fetchall()
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
-                raise
-            raise UserError(
-                f"the temporary folder can't hold the events that wait for labels ({error}). Make room in it, "
-                "set SQLITE_TMPDIR to a larger one, or lower labels.max_pending."
-            ) from None
+        self.progress = self.progress._replace(deferred=self._db.run("SELECT min(place) FROM deferred")[0][0] or 0)
 
 
 def _event_rows(offset: int, bundle: EventBundle, labels: Iterable[Any], pending: Iterable[Any]) -> Iterator[Any]:
     model = repeat(bundle.generation), repeat(bundle.version)
     return zip(bundle.ids, count(offset * PLACES), labels, *model, bundle.learned_at, pending)
-
-
-def _unlabeled(bundles: Sequence[tuple[int, EventBundle]]) -> Iterator[tuple[int, int, float]]:
-    for offset, bundle in bundles:
-        rows = zip(count(offset * PLACES), map(lane_of, bundle.ids), bundle.arrivals)
-        yield from (row for row, label in zip(rows, bundle.labels) if not label)
 
 
 def _label_row(state: LabelState) -> tuple[Any, ...]:

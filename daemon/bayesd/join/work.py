@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayesd.events.events import Events
+from bayesd.features.examples import Example
 from bayesd.join import defaults
 from bayesd.join.join import Join
 from bayesd.join.lessons import Lessons, Limits, Matches, Published
@@ -25,9 +26,22 @@ class Work:
         self.limits = limits
         self.budget = budget
         self.lessons = Lessons(model, events, limits, self.matches)
-        self.ages = defaults.ages(model, self.default)
-        self.first_label_queue = self.matches.first_labels if self._calibrates_at_once() else self.matches.revisable
+        self._ages: dict[str, defaults.Ages] = {}
+        self._first_label_queues: dict[str, list[Example]] = {}
         self._notes: list[LabelState] = []
+        self._settled: dict[str, int] = {}
+
+    def ages(self, tenant: str) -> defaults.Ages:
+        if tenant not in self._ages:
+            self._ages[tenant] = defaults.ages(self.model, tenant, self.default or "")
+        return self._ages[tenant]
+
+    def first_label_queue(self, tenant: str) -> list[Example]:
+        """Where an event goes when it is learned for the first time."""
+        if tenant not in self._first_label_queues:
+            is_final = self._calibrates_at_once(tenant)
+            self._first_label_queues[tenant] = self.matches.first_labels if is_final else self.matches.revisable
+        return self._first_label_queues[tenant]
 
     def measure(self, event: StoredEvent, pending: KeptEvent, label: str) -> None:
         if pending.published is not None and not self.lessons.is_erased(event, pending.tenant):
@@ -56,13 +70,21 @@ class Work:
         store.put_labels(states)
         self._notes += states
 
-    def finish_partition(self, partition: int) -> None:
-        self.matches.notes += ((partition, notes) for notes in bundle_notes(self._notes))
-        self._notes = []
+    def note_settled(self, store: JoinStore, tenant: str, end: int) -> None:
+        store.unsettled.settle(tenant, end)
+        self._settled[tenant] = end
 
-    def _calibrates_at_once(self) -> bool:
-        """With a default label it waits for events to settle, unless the model rests on unsettled ones alone."""
+    def finish_partition(self, partition: int) -> None:
+        self.matches.notes += ((partition, notes) for notes in bundle_notes(self._notes, self._settled))
+        self._notes = []
+        self._settled = {}
+
+    def _calibrates_at_once(self, tenant: str) -> bool:
+        """With a default label it waits for events to settle, unless the tenant rests on unsettled ones alone."""
         if not self.default:
             return True
-        unsettled = [store.extent.events for store in self.join.stores.values() if not store.progress.settled]
-        return self.ages.settled == math.inf and self.model.events < max(unsettled, default=0) * self.join.partitions
+        if self.ages(tenant).settled < math.inf:
+            return False
+        by_partition = (store.unsettled.progress(tenant) for store in self.join.stores.values())
+        unsettled = max((own.events for own in by_partition if not own.has_settled), default=0)
+        return self.model.tenant(tenant).events < unsettled * self.join.partitions

@@ -76,7 +76,7 @@ class Update(Struct, array_like=True, omit_defaults=True):
     deltas: list[Delta] = []
     room: int | None = None  # in bytes, for what can be evicted, over all tenants
     catalog: Catalog | None = None  # if the model's lacks anything that the deltas need
-    delays: Delays | None = None
+    delays: dict[str, Delays] = {}  # by tenant
 
     def __bool__(self) -> bool:
         return bool(self.deltas or self.delays)

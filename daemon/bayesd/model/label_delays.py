@@ -1,18 +1,25 @@
 """How long labels take to come. Default labels are made to take as long, so that neither class gets ahead."""
 
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
-from bayesd.numeric.arrays import Floats, sum_by
+from bayesd.numeric.arrays import Floats, Floats2, sum_by
 
 DROPPED_BITS = 46  # of a float's 52: delays are rounded up by at most 1/64
 LEAST_EXPOSURE = 0.1  # of the stream's age; a delay that has only just become visible would count without bound
 NEGLIGIBLE = 1e-6
 GRID_POINTS = 160
 SPREADS = np.geomspace(0.03, 2, 12)  # of the logarithm of a delay
+
+
+class Arrivals(NamedTuple):
+    """Of one tenant's labels in a batch."""
+
+    late: list[tuple[float, float]]  # when an event arrived, and when its label did
+    attached: list[tuple[float, bool]]  # when an event came with its label, and whether that isn't the default
 
 
 class Delays(Struct, dict=True):
@@ -26,10 +33,9 @@ class Delays(Struct, dict=True):
     attached: Floats  # events that came with their label: with the default, and with another
 
     @classmethod
-    def of(cls, late: list[tuple[float, float]], attached: list[tuple[float, bool]], window: float) -> Self:
-        """`late` has when events and their labels arrived. `attached` has when, and whether with another label."""
-        events, labels = np.array(late).reshape(-1, 2).T
-        attached_times, are_others = np.array(attached, float).reshape(-1, 2).T
+    def of(cls, arrivals: Arrivals, window: float) -> Self:
+        events, labels = np.array(arrivals.late).reshape(-1, 2).T
+        attached_times, are_others = np.array(arrivals.attached, float).reshape(-1, 2).T
         bits = np.maximum(labels - events, 0).view(np.int64)
         rounded_up = ((bits >> DROPPED_BITS) + 1) << DROPPED_BITS
         seconds, counts = np.unique(rounded_up.view(np.float64), return_counts=True)
@@ -84,11 +90,16 @@ class Delays(Struct, dict=True):
         counts = sum_by(points, self.counts, GRID_POINTS)
 
         # There is a curve for each spread and each centre on the grid.
-        deviations = (grid - grid[:, None]) / SPREADS[:, None, None]
-        log_densities = -0.5 * deviations.reshape(-1, GRID_POINTS) ** 2
-        densities = np.exp(log_densities)
-        visible = densities @ self._exposure(np.exp(grid))
-        log_likelihoods = log_densities @ counts - counts.sum() * np.log(visible)
+        offsets = np.arange(1 - GRID_POINTS, GRID_POINTS) * (grid[1] - grid[0])
+        log_curves = -0.5 * (offsets / SPREADS[:, None]) ** 2
+        curves = np.exp(log_curves)
+        visible = _sums_under(curves, self._exposure(np.exp(grid)))
+        log_likelihoods = _sums_under(log_curves, counts) - counts.sum() * np.log(visible)
         beliefs = np.exp(log_likelihoods - log_likelihoods.max())
-        unseen = densities @ (grid > np.log(self.age)) / densities.sum(axis=1)
+        unseen = _sums_under(curves, 1.0 * (grid > np.log(self.age))) / _sums_under(curves, np.ones(GRID_POINTS))
         return float(beliefs @ unseen / beliefs.sum())
+
+
+def _sums_under(curves: Floats2, values: Floats) -> Floats:
+    """Σ curve × value over the grid, for each of the curves, moved to each centre in turn."""
+    return np.concatenate([np.convolve(curve, values, "valid") for curve in curves])

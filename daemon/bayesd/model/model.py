@@ -32,7 +32,7 @@ class Model:
         self.erasures = Erasures()
         self.catalog = Catalog()
         self.tenants: dict[str, Tenant] = {}
-        self.delays: Delays | None = None
+        self.delays: dict[str, Delays] = {}  # by tenant
         self.evictions = Counter[int]()  # by the table's id
         # Over all tenants:
         self.events = 0
@@ -47,6 +47,12 @@ class Model:
 
     def class_weights(self, name: str = SOLE_TENANT) -> dict[str, float]:
         return self.tenant(name).weights_by_class()
+
+    def delays_of(self, name: str) -> Delays | None:
+        """Format 3 had one measure for all tenants. Each that is in the model goes on from that."""
+        if name in self.delays or name not in self.tenants:
+            return self.delays.get(name)
+        return self.delays.get(SOLE_TENANT)
 
     @property
     def has_tenants(self) -> bool:
@@ -68,8 +74,9 @@ class Model:
             self.version = version
             if update.catalog:
                 self.catalog += update.catalog
-            if update.delays:
-                self.delays = self.delays + update.delays if self.delays else update.delays
+            for name, delays in update.delays.items():
+                earlier = self.delays_of(name)
+                self.delays[name] = earlier + delays if earlier else delays
             for delta in update.deltas:
                 self._merge(delta)
             if update.room is not None and self.size.evictable > update.room:
@@ -90,6 +97,7 @@ class Model:
                     self._put_back(tenant)
                 else:
                     del self.tenants[tenant.name]
+                    self.delays.pop(tenant.name, None)
 
     def export(self) -> Iterator[Update]:
         """The model as updates to an empty one, a few tenants in each. Later changes don't touch them."""

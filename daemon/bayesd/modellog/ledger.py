@@ -56,7 +56,7 @@ class Ledger:
     def freeze(self) -> Callable[[], Snapshot]:
         """Copies the ledger as it is now. What it returns encodes the copy, which is slow, and safe on any thread."""
         model = self.model
-        updates = [*model.export(), Update(delays=model.delays)]
+        updates = [*model.export(), Update(delays=dict(model.delays))]
         snapshot = Snapshot(
             model=[],
             model_format=codec.FORMAT,
