@@ -39,16 +39,20 @@ SUITES = (
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--seconds", type=float, help="The length of each timing.")
 @click.option(
-    "--baseline", type=click.Path(exists=True, path_type=Path), help="Another release's checkout, for trickle."
+    "--baseline", type=click.Path(exists=True, path_type=Path), help="Another release's checkout, to compare with."
 )
 @click.option("--json", "as_json", is_flag=True)
 def main(suite, data, names, only, rounds, seconds, baseline, as_json):
     """Runs one suite of measurements on a broker of its own."""
+    release = baseline and os.environ | {"PYTHONPATH": str(baseline.resolve() / "daemon")}
     options = {
+        "requests": (release,),
+        "tenants": (release,),
+        "join": (release,),
         "throughput": (names or workloads.MAIN, rounds, seconds or 1.2, only),
         "latency": (rounds, seconds or 8),
         "vocabulary": (rounds,),
-        "trickle": (seconds or 6, baseline and os.environ | {"PYTHONPATH": str(baseline / "daemon")}),
+        "trickle": (seconds or 6, release),
         "holdout": (only,),
     }
     settings = {"log.segment.delete.delay.ms": 1000, "log.initial.task.delay.ms": 1000}

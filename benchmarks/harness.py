@@ -15,10 +15,13 @@ import confluent_kafka as ck
 import orjson
 import psutil
 
+from benchmarks.peers import PEERS, peer_arguments
+from benchmarks.workloads import messages
 from tests.support.service import Service
 
 PARTITIONS = 4
-PEER_HISTORY = 3000
+PEER_HISTORY = 3000  # enough for an online peer to have met every class
+FEWEST_COMMITS = 10
 SAMPLE_SECONDS = 0.02
 
 
@@ -53,16 +56,12 @@ class Bench:
 
     @contextmanager
     def peer(self, name, client, workload, topic):
-        (history := self.folder / "history").write_bytes(b"\n".join(workload.values(PEER_HISTORY, 1)))
+        taught = workload.taught if PEERS[name].is_fitted_once else workload.taught[:PEER_HISTORY]
+        (history := self.folder / "history").write_bytes(b"\n".join(messages(taught, len(taught), 1)))
         with self.service() as service:
             service.create("predictions", PARTITIONS)
             job = {"peer": name, "client": client, "address": self.address, "name": service.name, "input": topic}
-            job |= {
-                "features": workload.features,
-                "history": str(history),
-                "bits": 20 if workload.name == "million" else 16,
-            }
-            job["classes"] = sorted({row["label"] for row in workload.rows})
+            job |= {"arguments": peer_arguments(workload), "history": str(history)}
             command = [sys.executable, "-m", "benchmarks.peer_loop", orjson.dumps(job)]
             with subprocess.Popen(
                 command, stdout=subprocess.PIPE, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
@@ -74,22 +73,22 @@ class Bench:
                     process.kill()
 
     @contextmanager
-    def daemon(self, workload, topic, saved=None, **sections):
-        """With `saved`, it starts from that model."""
+    def daemon(self, workload, topic, saved=None, release=None, **sections):
+        """With `saved`, it starts from that model. `release` is the environment that runs another checkout."""
         with self.service(
             **{"features": workload.features, "topics": {"events": [topic], "training": []}} | sections
         ) as service:
             if saved:
                 service.command("model", "import", saved, "--yes")
-            yield service, service.start().process
+            yield service, service.start(env=release).process
 
     def trained(self, workload, **sections):
-        """The path of a model that has learned the workload's rows."""
+        """The path of a model that has learned the workload's taught rows."""
         from bayesd import storage
         from tests.support.offline import Learner
 
         learner = Learner(**{"features": workload.features} | sections)
-        learner.feed(list(workload.values(len(workload.rows), 1)), 5000)
+        learner.feed(list(messages(workload.taught, len(workload.taught), 1)), 5000)
         (path := self.folder / f"{uuid.uuid4()}.model").write_bytes(storage.encode_model(learner.model, learner.config))
         return path
 
@@ -119,15 +118,20 @@ def resident_mib(process):
 
 
 def measure(service, process, topic, total, seconds, warm_up=0.5):
-    """From the first commit after a warm-up to the first one `seconds` later, or the end of the backlog."""
-    commits, peak, start, deadline = [(0, 0, 0)], 0, None, time.monotonic() + 30 + seconds
-    while commits[-1][1] < total and not (start and commits[-1][0] - start[0] >= seconds):
+    """From the first commit after a warm-up, over at least `seconds` and FEWEST_COMMITS, or to the backlog's end."""
+    before = committed(service, topic)
+    commits, peak, start, deadline = [(0, before, 0)], 0, None, time.monotonic() + 90 + seconds
+
+    def is_long_enough():
+        return start and commits[-1][0] - start[0] >= seconds and commits.index(start) + FEWEST_COMMITS < len(commits)
+
+    while commits[-1][1] < total and not is_long_enough():
         assert process.poll() is None and time.monotonic() < deadline, "the contender stopped"
         time.sleep(SAMPLE_SECONDS)
         peak = max(peak, resident_mib(process))
         if (done := committed(service, topic)) > commits[-1][1]:
             commits.append((time.monotonic(), done, cpu_seconds(process)))
-            if not start and (commits[-1][0] - commits[1][0] >= warm_up or done > total / 4):
+            if not start and (commits[-1][0] - commits[1][0] >= warm_up or done - before > (total - before) / 4):
                 start = commits[-1]
     elapsed, events, cpu = (end - begin for end, begin in zip(commits[-1], start))
     return Rate(events / elapsed, 1e6 * cpu / events, peak)

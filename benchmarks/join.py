@@ -4,11 +4,13 @@ import signal
 import time
 from functools import partial
 
+import orjson
+
 from benchmarks import workloads
 from benchmarks.harness import fill, resident_mib
 
-PENDING = 5_000_000
-EVENTS = {"librdkafka": PENDING, "kafka-python": 500_000}
+PENDING, FEWER_PENDING = 1_000_000, 500_000
+HISTORY = 20_000
 LABELS = 300_000
 
 
@@ -27,25 +29,44 @@ def timed(daemon, done, progress):
     return (done - first) / (time.monotonic() - start), peak[0]
 
 
-def run(bench):
+def late_labels(workload, count):
+    """The true labels of events from all over the window."""
+    for number in range(LABELS):
+        event = HISTORY + number * 7919 % (count - HISTORY)  # the history has the first ids too
+        yield orjson.dumps({"id": f"e{event}", "label": workload.stream[event % len(workload.stream)]["label"]})
+
+
+def run(bench, baseline):
     workload, rows = workloads.load("mixed", bench.data), []
-    saved = bench.trained(workload)
-    for client, count in EVENTS.items():
+    cases = [("librdkafka", PENDING, None), ("kafka-python", FEWER_PENDING, None)]
+    if baseline:
+        cases.append(("librdkafka", PENDING, baseline))
+    for client, count, release in cases:
         with bench.filled(workload.values(count, 0)) as source:
-            start = partial(bench.daemon, workload, source.topic("events"), saved, kafka={"client": client})
+            source.create("training")
+            fill(source, workload.values(HISTORY, 1), "training")
+            topics = {"events": [source.topic("events")], "training": [source.topic("training")]}
+            start = partial(bench.daemon, workload, None, release=release, topics=topics, kafka={"client": client})
             with start() as (service, _):
                 (daemon,) = service.daemons
-                off, _ = timed(daemon, min(count, 2_000_000), partial(daemon.metric, "events_total"))
+                off, _ = timed(daemon, count, partial(daemon.metric, "events_total", outcome="predicted"))
             with start(labels={"window": "1d"}) as (service, _):
                 (daemon,) = service.daemons
                 on, peak = timed(daemon, count, partial(daemon.metric, "pending_events"))
-                fill(service, (b'{"id":"e%d","label":"late"}' % (i * 7919 % count) for i in range(LABELS)), "labels")
+                fill(service, late_labels(workload, count), "labels")
                 labels, _ = timed(daemon, LABELS, partial(daemon.metric, "late_labels_total", result="matched"))
                 daemon.stop(signal.SIGKILL)
-                began, heir = time.monotonic(), service.start()
-                heir.wait(lambda heir=heir, count=count: heir.metric("pending_events") == count, 1800)
+                began, heir = time.monotonic(), service.start(env=release)
+                heir.wait(lambda heir=heir, count=count: heir.metric("pending_events") >= count, 1800)
                 rows.append(
-                    {"client": client, "pending": count, "join_off": off, "join_on": on, "ratio": on / off}
+                    {
+                        "release": "baseline" if release else "this",
+                        "client": client,
+                        "pending": count,
+                        "join_off": off,
+                        "join_on": on,
+                        "ratio": on / off,
+                    }
                     | {"labels_per_second": labels, "peak_mib": max(peak, resident_mib(heir.process))}
                     | {"takeover_seconds": time.monotonic() - began}
                 )

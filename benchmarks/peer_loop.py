@@ -13,11 +13,8 @@ from benchmarks.peers import PEERS
 
 
 def main(job):
-    peer = PEERS[job["peer"]](job["features"], job["classes"], job["bits"])
-    history = Path(job["history"]).read_bytes().splitlines()
-    for start in range(0, len(history), peer.batch):
-        peer.handle(history[start : start + peer.batch])
-    del history
+    peer = PEERS[job["peer"]](*job["arguments"])
+    peer.fit(Path(job["history"]).read_bytes().splitlines())
     gc.freeze()
     gc.set_threshold(200_000)  # as the daemon does
 

@@ -1,10 +1,11 @@
 """What people write without bayesd. Each turns a batch of messages into the same predictions that it publishes.
 
-Each scores labeled events before it learns them, and none keeps its model anywhere durable.
+The online ones score labeled events before they learn them. None keeps its model anywhere durable.
 """
 
 import math
 import re
+import tempfile
 from collections import Counter, defaultdict
 from itertools import chain, count
 from operator import itemgetter
@@ -26,10 +27,28 @@ def split(features):
     return numbers, [name for name, feature in features.items() if feature["kind"] == "category"]
 
 
-class Bare:
-    """No model: the limit that the client and the broker set."""
+def peer_arguments(workload):
+    """Its features, its classes, and the bits of a hashed vocabulary."""
+    return workload.features, sorted({row["label"] for row in workload.rows}), 20 if workload.name == "million" else 16
 
+
+def ranked_predictions(events, classes, probabilities):
+    order = (-probabilities).argsort(axis=1)[:, :TOP]
+    listed = map(zip, classes[order].tolist(), np.take_along_axis(probabilities, order, 1).tolist())
+    return list(map(prediction, events, map(dict, listed)))
+
+
+class Peer:
     batch = 20_000
+    is_fitted_once = False  # in which case it only predicts
+
+    def fit(self, values):
+        for start in range(0, len(values), self.batch):
+            self.handle(values[start : start + self.batch])
+
+
+class Bare(Peer):
+    """No model: the limit that the client and the broker set."""
 
     def __init__(self, features, classes, bits):
         listed = {name: 1 / (3 + i) for i, name in enumerate(classes[:TOP])}
@@ -39,7 +58,7 @@ class Bare:
         return [self._reply] * len(values)
 
 
-class EventByEvent:
+class EventByEvent(Peer):
     batch = 2000
 
     def handle(self, values):
@@ -88,12 +107,14 @@ class River(EventByEvent):
 
 
 class VowpalWabbit(EventByEvent):
+    options = ""
+
     def __init__(self, features, classes, bits):
         from vowpalwabbit import Workspace
 
         self._classes, self._binary = classes, len(classes) == 2
         reduction = "--link logistic" if self._binary else f"--oaa {len(classes)} --probabilities"
-        self._model = Workspace(f"--quiet --loss_function logistic -b {bits + 2} {reduction}")
+        self._model = Workspace(f"--quiet --loss_function logistic -b {bits + 2} {reduction} {self.options}")
         self._targets = dict(zip(classes, ["-1", "1"] if self._binary else map(str, range(1, len(classes) + 1))))
 
     def handle(self, values):
@@ -109,9 +130,75 @@ class VowpalWabbit(EventByEvent):
         return replies
 
 
-class ScikitLearn:
-    batch = 20_000
+class VowpalWabbitNgrams(VowpalWabbit):
+    options = "--ngram 2 --affix +3,-3 --learning_rate 1"
 
+
+class FastText(Peer):
+    """With the settings that its tutorial arrives at."""
+
+    is_fitted_once = True
+
+    def __init__(self, features, classes, bits):
+        self._classes = {f"__label__{number}": name for number, name in enumerate(classes)}
+
+    def fit(self, values):
+        import fasttext
+
+        marks = {name: mark for mark, name in self._classes.items()}
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.writelines(f"{marks[event['label']]} {self._line(event)}\n" for event in map(orjson.loads, values))
+            file.flush()
+            settings = {"lr": 0.5, "epoch": 25, "wordNgrams": 2, "bucket": 200_000, "dim": 50}
+            self._model = fasttext.train_supervised(file.name, thread=1, verbose=0, **settings)
+
+    def handle(self, values):
+        events = list(map(orjson.loads, values))
+        said = zip(*self._model.predict(list(map(self._line, events)), k=TOP))
+        listed = (dict(zip(map(self._classes.get, marks), chances.tolist())) for marks, chances in said)
+        return list(map(prediction, events, listed))
+
+    def _line(self, event):
+        return event["text"].lower().replace("\n", " ")
+
+
+class LightGbm(Peer):
+    """With its default settings, on one thread as the others are."""
+
+    is_fitted_once = True
+
+    def __init__(self, features, classes, bits):
+        self._numbers, self._categories = split(features)
+        self._classes = np.array(classes, object)
+        self._codes = defaultdict(count().__next__)
+
+    def fit(self, values):
+        import lightgbm
+
+        events = list(map(orjson.loads, values))
+        labels = [self._classes.tolist().index(event["label"]) for event in events]
+        categories = list(range(len(self._numbers), len(self._numbers + self._categories)))
+        taught = lightgbm.Dataset(self._matrix(events), labels, categorical_feature=categories)
+        self._model = lightgbm.train({"objective": "binary", "num_threads": 1, "verbose": -1}, taught)
+
+    def handle(self, values):
+        events = list(map(orjson.loads, values))
+        second = self._model.predict(self._matrix(events), num_threads=1)
+        return ranked_predictions(events, self._classes, np.column_stack([1 - second, second]))
+
+    def score_one(self, event):
+        row = [event[name] for name in self._numbers] + [self._codes[event[name]] for name in self._categories]
+        (second,) = self._model.predict(np.array([row], float), num_threads=1)
+        return dict(zip(self._classes, (1 - second, second)))
+
+    def _matrix(self, events):
+        parts = [_matrix(events, self._numbers, float)]
+        if self._categories:
+            parts.append(_matrix(events, self._categories, float, self._codes.__getitem__))
+        return np.hstack(parts)
+
+
+class ScikitLearn(Peer):
     has_ngrams = False
 
     def __init__(self, features, classes, bits):
@@ -155,10 +242,7 @@ class ScikitLearn:
             self._fitted = True
         if not (asked := [event for event in events if "label" not in event]):
             return []
-        probabilities = self._score([read(asked) for _, read in self._parts])
-        order = (-probabilities).argsort(axis=1)[:, :TOP]
-        listed = map(zip, self._classes[order].tolist(), np.take_along_axis(probabilities, order, 1).tolist())
-        return list(map(prediction, asked, map(dict, listed)))
+        return ranked_predictions(asked, self._classes, self._score([read(asked) for _, read in self._parts]))
 
     def _score(self, inputs):
         logs = sum(model.predict_joint_log_proba(x) for (model, _), x in zip(self._parts, inputs))
@@ -182,5 +266,11 @@ def _matrix(events, names, kind, convert=None):
     )
 
 
-PEERS = {"bare": Bare, "river": River, "scikit-learn": ScikitLearn, "vowpal-wabbit": VowpalWabbit}
-PEERS["scikit-learn n-grams"] = ScikitLearnNgrams
+PLAIN_PEERS = {"scikit-learn": ScikitLearn, "river": River, "vowpal-wabbit": VowpalWabbit}
+STRONG_PEERS = {
+    "lightgbm": LightGbm,
+    "fasttext": FastText,
+    "vowpal-wabbit n-grams": VowpalWabbitNgrams,
+    "scikit-learn n-grams": ScikitLearnNgrams,
+}
+PEERS = {"bare": Bare} | PLAIN_PEERS | STRONG_PEERS
