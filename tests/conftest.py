@@ -4,6 +4,10 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from bayesd.numeric import compiled
+
+compiled.CHECKS_ALL = True  # before any kernel is imported
+
 from bayesd.transport import connect
 from bayesd.transport.embedded import embedded_broker
 from tests.broker.launcher import Kafka

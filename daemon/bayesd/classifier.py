@@ -76,10 +76,10 @@ class Classifier:
                 batches.append(batch)
                 if batch.rejects:
                     _refuse(min(batch.rejects, key=lambda reject: reject.message.offset))
-                if not config.labels and not batch.events.labeled.all():
+                if not config.labels and not all(batch.events.labels.distinct):
                     row = int(batch.events.rows[batch.events.labeled.argmin()])
                     _refuse(Reject(batch.messages[row], "missing_field", f"it has no {config.fields.label!r} to learn"))
-            self._check_learnable([*batches, decoder.copy().finish()])
+            self._check_learnable([*batches, decoder.copy().finish()] if config.labels else batches)
             self._decoder = decoder
             for batch in batches:
                 self._run.feed(batch)
@@ -90,7 +90,7 @@ class Classifier:
         """With `labels`, does what the end of a file does: each event that still has no label gets the default."""
         with self._learning:
             results = self._run.finish(self._decoder.finish() if self._decoder else Batch())
-            self._run = LocalRun(self._config, self._run.model)
+            self._run = LocalRun(self._config, self._run.model, always_tested=0)
         if self._config.labels and self._run.model.classes < 2:
             warnings.warn(f"under two classes were learned. Is the label {self._config.fields.label!r}?", stacklevel=2)
         if unmatched := sum(len(result.rejects) for result in results):
@@ -99,7 +99,10 @@ class Classifier:
     def predict(self, events: EventSource) -> list[dict[str, Any]]:
         """A prediction for each, as on Kafka. It learns nothing, whether or not they have labels."""
         answers = self._answerer.answer(self._run.model, list(_messages(events, 0)), time.time())
-        return [_refuse(each) if isinstance(each, Reject) else msgspec.json.decode(each) for each in answers]
+        for answer in answers:
+            if isinstance(answer, Reject):
+                _refuse(answer)
+        return msgspec.to_builtins(answers)  # type: ignore[no-any-return]
 
     def _check_learnable(self, batches: list[Batch]) -> None:
         model = self._run.model
@@ -119,7 +122,7 @@ class Classifier:
 
     def _start(self, config: Config, model: Model) -> None:
         self._config = config
-        self._run = LocalRun(config, model)
+        self._run = LocalRun(config, model, always_tested=0)
         self._answerer = Answerer(config, self._run.engine.predictor)
         self._decoder = None
         self._calls = count(1)
@@ -132,16 +135,16 @@ def _config_from(source: ConfigSource) -> Config:
 
 def _messages(events: Any, call: int) -> Iterator[Message]:
     """An event with no id gets one from its call and its row."""
-    if isinstance(events, Mapping | str | bytes | None):
-        raise UserError("expected a list of events or a data frame. Put a single event in a list.")
     if not isinstance(events, list):
+        if isinstance(events, Mapping | str | bytes | None):
+            raise UserError("expected a list of events or a data frame. Put a single event in a list.")
         try:
             frame = narwhals.from_native(events, pass_through=True)
             if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
                 events = (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).iter_rows(named=True)
         except NarwhalsError as error:
             raise UserError(f"the frame can't be read: {error}") from None
-    for row, event in zip(count(), events):
+    for row, event in enumerate(events):
         try:
             yield Message("events", call, row, -1, None, encode_object(event), ())
         except (TypeError, ValueError, RecursionError) as error:

@@ -33,6 +33,11 @@ def read_span(value: object) -> Span:
         raise ValueError(f"{error}, or a number of labeled events") from None
 
 
+def read_interval(value: object) -> float:
+    """A duration that may be zero, which needs no unit."""
+    return 0.0 if re.fullmatch(r"0+\.?0* *(ms|s)?", str(value).strip()) else read_duration(value)
+
+
 def write_duration(seconds: float) -> str:
     return f"{seconds:.6f}s"
 
@@ -48,6 +53,7 @@ def _addressable(size: ByteSize) -> ByteSize:
 
 
 Duration = Annotated[float, BeforeValidator(read_duration), PlainSerializer(write_duration)]
+Interval = Annotated[float, BeforeValidator(read_interval), PlainSerializer(write_duration)]
 
 
 class Section(BaseModel):

@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
         ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
         ("text,label\ncafé,x\n".encode("cp1252"), "line 2: this isn't UTF-8"),
         ('[{"text": "a"}]', "one JSON document. Expected an object on each line, as `jq -c '.[]'`"),
-        (gzip.compress(b'{"text": "a"}\n' * 100)[:-9], "ended before"),
+        (gzip.compress(b'{"text": "a"}\n' * 100, mtime=0)[:-9], "ended before"),
         ("amount,label\n5 kg,x\n", "1 lines were rejected"),
         ('{"text": "a"}', "no valid event with the label field"),
         ('{"body": "a", "label": "x"}', "has any of the features"),
@@ -142,7 +142,9 @@ def test_the_scorecard_agrees_with_scikit_learn():
     for at in np.array_split(np.arange(2000), 7):
         labels, decided = Coded(["no", "yes"], actual[at].astype(int)), Coded(["no", "yes"], (chances[at] > 0.8) * 1)
         given = np.array([[0, 1]]), np.column_stack([1 - chances[at], chances[at]]), 0.0, labels.codes
-        card.add(quality.Tested(["no", "yes"], *given, labels, decided, Coded.all("", len(at)), at, at))
+        card.add(
+            quality.Tested(["no", "yes"], *given, labels, decided, Coded.all("", len(at)), at, at, np.ones(len(at)))
+        )
     figures = card.figures(Decision(costs={"yes": {"no": 9}}))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(actual, chances))
     assert figures["average_precision"] == pytest.approx(metrics.average_precision_score(actual, chances))

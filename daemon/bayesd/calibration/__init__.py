@@ -6,6 +6,6 @@ learned. What it has learned is a `Calibration`, which travels in deltas and is 
 
 from bayesd.calibration.calibrator import Calibrator, HeldOut
 from bayesd.calibration.state import Calibration
-from bayesd.calibration.weighting import Weighting, Weightings
+from bayesd.calibration.weighting import Weighting, Weightings, Weights
 
-__all__ = ["Calibration", "Calibrator", "HeldOut", "Weighting", "Weightings"]
+__all__ = ["Calibration", "Calibrator", "HeldOut", "Weighting", "Weightings", "Weights"]

@@ -69,11 +69,15 @@ class Calibrator:
             self._runs[tenant.name] = runs.follow(self._runs.get(tenant.name, Run()), tenant, labels)
         return self._is_in_run(tenant)
 
-    def new_sampler(self, tenant: Learned, labels: Coded, event_weights: Floats) -> Sampler:
-        """For labeled events that are about to be scored."""
-        is_wanted = self._is_calibrated(tenant) and not self._is_in_run(tenant)
-        sample_weights = self._sample_weights(tenant, labels, event_weights) if is_wanted else np.zeros(len(labels))
-        return Sampler(self._weighting(tenant), sample_weights)
+    def thin(self, tenant: Learned, labels: Coded) -> Floats:
+        """How many of these events each stands for, in a sample that is large enough. Those left out get zero."""
+        return thin(labels.codes, sample_size(self._weighting(tenant), len(tenant.class_weights)), tenant.events)
+
+    def new_sampler(self, tenant: Learned, stands_for: Floats, event_weights: Floats) -> Sampler | None:
+        """For labeled events that are about to be scored, if the calibration has any use for them."""
+        if not self._is_calibrated(tenant) or self._is_in_run(tenant):
+            return None
+        return Sampler(self._weighting(tenant), stands_for * _relative_weights(tenant, event_weights))
 
     def step(self, tenant: Learned, sampler: Sampler) -> Calibration | None:
         """Learns from the sampler's events, together with those that were waiting, once they are enough."""
@@ -102,7 +106,7 @@ class Calibrator:
         if not self._is_calibrated(tenant):
             return None
         event_weights = np.array([example.weight for example in examples])
-        sample_weights = self._sample_weights(tenant, _labels_of(examples), event_weights)
+        sample_weights = self.thin(tenant, _labels_of(examples)) * _relative_weights(tenant, event_weights)
         return self.step(tenant, self._score_held_out(tenant, examples, sample_weights, held_out))
 
     def learn_from_run(
@@ -182,13 +186,6 @@ class Calibrator:
                 sampler.add(evidence, true_classes)
         return sampler
 
-    def _sample_weights(self, tenant: Learned, labels: Coded, event_weights: Floats) -> Floats:
-        """In events of the usual weight. Those that are thinned out get zero, and others stand for them."""
-        size = sample_size(self._weighting(tenant), len(tenant.class_weights))
-        heaviest = max(HEAVIEST_SHARE * _memory(tenant), 1)
-        relative = np.minimum(event_weights / tenant.mean_event_weight, heaviest)
-        return relative * thin(labels.codes, size, tenant.events)
-
     def _refit_size(self, tenant: Learned) -> int:
         return 2 * sample_size(self._weighting(tenant), len(tenant.class_weights))
 
@@ -202,6 +199,12 @@ class Calibrator:
         return self._runs.get(tenant.name, Run()).is_long
 
 
+def _relative_weights(tenant: Learned, event_weights: Floats) -> Floats:
+    """In events of the usual weight."""
+    heaviest = max(HEAVIEST_SHARE * _memory(tenant), 1)
+    return np.minimum(event_weights / tenant.mean_event_weight, heaviest)
+
+
 def _memory(tenant: Learned) -> float:
     """Over how many events the loss fades. Old scores came from a younger model, or from one that has since faded."""
     longest = max(RARE_MEMORY / _rare_share(tenant), LONGEST_MEMORY)
@@ -210,7 +213,8 @@ def _memory(tenant: Learned) -> float:
 
 def _rare_share(tenant: Learned) -> float:
     """Of the weight, outside the commonest class."""
-    return max(1 - float(tenant.class_weights.max() / tenant.class_weights.sum()), 1e-4)
+    weights: list[float] = tenant.class_weights.tolist()
+    return max(1 - max(weights) / sum(weights), 1e-4)
 
 
 def _labels_of(examples: list[Example]) -> Coded:

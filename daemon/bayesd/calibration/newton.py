@@ -15,6 +15,7 @@ from bayesd.numeric.arrays import Floats, Floats2, Floats3
 
 MOST_STEPS = 10
 MOST_HALVINGS = 20
+LARGEST_HALF = 60_000  # that 16 bits hold
 NEGLIGIBLE_PROBABILITY = 1e-5  # of a class, for the Hessian
 CONVERGED = 0.5  # a Newton decrement, in nats, under which the full step is safe and the last
 
@@ -68,10 +69,10 @@ def fit(samples: list[Sample], weighting: Weighting, earlier: Loss | None, keep:
     for _ in range(MOST_STEPS):
         expected_gaps = (probabilities[:, None] @ problem.gaps)[:, 0]
         factor = problem.hessian_factor(probabilities, expected_gaps)
-        is_small = 2 * len(factor) <= len(weights)
-        if is_small:  # it is logged as it is, and rounded it takes half the room
-            factor = factor.astype(np.float32).astype(np.float64)
-        sample_hessian = factor.T @ factor
+        is_small = len(factor) <= len(weights)
+        if is_small:
+            factor = _rounded_factor(factor)
+        sample_hessian = factor.T @ factor if is_small else _rounded_hessian(factor.T @ factor)
         gradient = problem.sample_weights @ expected_gaps + precision @ weights - information
         step = solve(precision + sample_hessian, gradient)
         if step @ gradient < CONVERGED:
@@ -82,6 +83,18 @@ def fit(samples: list[Sample], weighting: Weighting, earlier: Loss | None, keep:
     # With this information, the best weights for the sum of the quadratics are those just found.
     sample_information = (precision + sample_hessian) @ weights - information
     return Loss(weighting.ids, keep, sample_information, factor if is_small else triangle_of(sample_hessian))
+
+
+def _rounded_factor(factor: Floats2) -> Floats2:
+    """It is logged as it is, and in 16 bits it takes a quarter of the room."""
+    fits = np.abs(factor).max(initial=0) < LARGEST_HALF
+    return factor.astype(np.float16 if fits else np.float32).astype(np.float64)
+
+
+def _rounded_hessian(hessian: Floats2) -> Floats2:
+    """To 32 bits. Its diagonal is first raised by more than rounding can take from any eigenvalue."""
+    hessian.flat[:: len(hessian) + 1] *= 1 + len(hessian) * 2.0**-23
+    return hessian.astype(np.float32).astype(np.float64)
 
 
 def _descend(problem: Problem, weights: Floats, step: Floats, loss: float) -> tuple[Floats, Floats2, float]:
@@ -97,6 +110,8 @@ def _descend(problem: Problem, weights: Floats, step: Floats, loss: float) -> tu
 
 def _side_by_side(samples: list[Sample]) -> tuple[Floats3, Floats2, Floats]:
     """All their gaps, offsets and sample weights. The model may have gained classes between them."""
+    if len(samples) == 1:
+        return samples[0].gaps, np.zeros(samples[0].gaps.shape[:2]), samples[0].sample_weights
     sample_weights = np.concatenate([sample.sample_weights for sample in samples])
     class_count = max(sample.gaps.shape[1] for sample in samples)
     gaps = np.zeros((len(sample_weights), class_count, samples[0].gaps.shape[2]))

@@ -12,8 +12,9 @@ import numpy as np
 
 from bayesd.calibration.state import Calibration, Learned, class_size
 from bayesd.features.examples import Example
-from bayesd.numeric.arrays import TINY, Ints
+from bayesd.numeric.arrays import TINY, Floats, Ints
 from bayesd.numeric.coded import Coded
+from bayesd.numeric.compiled import kernel
 
 RUN_SHARE = 0.1  # of its class, that a run must hold
 RUN_SURPRISE = 16  # nats: one chance in nine million
@@ -31,19 +32,27 @@ class Run(NamedTuple):
 
 def follow(run: Run, tenant: Learned, labels: Coded) -> Run:
     """The run that these labels end in. A long one holds much of its class, and is too long to be chance."""
-    starts = np.diff(labels.codes, prepend=-1).nonzero()[0]
-    lengths = np.diff(starts, append=len(labels))
-    classes = labels.codes[starts]
-    if labels.value(0) == run.label:
-        lengths[0] += run.length
-
     # Sizes are as if nothing had faded. Otherwise, under a short half-life, any spell of one label would count.
-    held_sizes = np.array([class_size(tenant, label) for label in labels.distinct])
-    sizes = held_sizes * tenant.events / max(tenant.held_events, TINY) + np.bincount(labels.codes)
-    shares = (sizes / (tenant.events + len(labels)))[classes]
-    is_surprising = (lengths * -np.log(shares) > RUN_SURPRISE) | (shares > 1 - 1e-9)
-    is_long = is_surprising & (lengths >= RUN_SHARE * sizes[classes])
-    return Run(labels.value(-1), int(lengths[-1]), bool(is_long.any()))
+    unfaded = tenant.events / max(tenant.held_events, TINY)
+    sizes = np.array([class_size(tenant, label) * unfaded for label in labels.distinct])
+    so_far = run.length if labels.value(0) == run.label else 0
+    length, is_long = _measure_runs(labels.codes, so_far, sizes, tenant.events + len(labels))
+    return Run(labels.value(-1), length, is_long)
+
+
+@kernel
+def _measure_runs(classes: Ints, so_far: int, sizes: Floats, total: int) -> tuple[int, bool]:
+    """The last run's length, and whether any is long. It adds these events to the classes' `sizes`."""
+    for label in classes:
+        sizes[label] += 1
+    length = so_far
+    is_long = False
+    for at, label in enumerate(classes):
+        length = 1 if at and label != classes[at - 1] else length + 1
+        if length >= RUN_SHARE * sizes[label]:
+            share = sizes[label] / total
+            is_long |= length * -math.log(share) > RUN_SURPRISE or share > 1 - 1e-9
+    return length, is_long
 
 
 def choose_for_reserve(tenant: Learned, labels: Coded, per_class: int) -> Ints:

@@ -7,8 +7,9 @@ import numpy as np
 from bayesd.calibration.newton import Sample
 from bayesd.calibration.state import Learned, class_size
 from bayesd.calibration.weighting import Weighting
-from bayesd.numeric.arrays import Floats, Ints, rank_in_group
+from bayesd.numeric.arrays import Floats, Floats3, Ints, ones, rank_in_group
 from bayesd.numeric.coded import Coded
+from bayesd.numeric.compiled import kernel
 from bayesd.statistics.protocol import NO_CLASS, Evidence
 
 SAMPLE_EVENTS = 2500  # for one step; more would change the weights very little
@@ -29,14 +30,27 @@ class Sampler:
         self._seen = 0
 
     def add(self, evidence: Evidence, true_classes: Ints) -> None:
-        """For the next events in order. Those that the model knew nothing of, or whose class is new, are of no use."""
+        """For the next events in order, with their evidence summed by weight.
+
+        Those that the model knew nothing of, or whose class is new, are of no use.
+        """
         sample_weights = self._sample_weights[self._seen : self._seen + len(true_classes)]
         self._seen += len(true_classes)
         chosen = ((sample_weights > 0) & evidence.is_known & (true_classes != NO_CLASS)).nonzero()[0]
         if len(chosen):
-            by_weight = self.weighting.sum_by_weight(evidence.values[chosen])
-            of_true_class = by_weight[np.arange(len(chosen)), true_classes[chosen]]
-            self.samples.append(Sample(by_weight - of_true_class[:, None], sample_weights[chosen]))
+            self.samples.append(Sample(_gaps(evidence.sums, true_classes, chosen), sample_weights[chosen]))
+
+
+@kernel
+def _gaps(sums: Floats3, true_classes: Ints, chosen: Ints) -> Floats3:
+    """Each class's evidence less the true one's, from [event, weight, class] to [chosen event, class, weight]."""
+    _, weight_count, class_count = sums.shape
+    gaps = np.empty((len(chosen), class_count, weight_count), np.float64)
+    for place, event in enumerate(chosen):
+        for label in range(class_count):
+            for weight in range(weight_count):
+                gaps[place, label, weight] = sums[event, weight, label] - sums[event, weight, true_classes[event]]
+    return gaps
 
 
 def sample_size(weighting: Weighting, class_count: int) -> int:
@@ -48,7 +62,7 @@ def sample_size(weighting: Weighting, class_count: int) -> int:
 def thin(classes: Ints, size: int, seed: int) -> Floats:
     """How many events each stands for, if about `size` are kept. Common classes are thinned first."""
     if len(classes) <= size:
-        return np.ones(len(classes))
+        return ones(len(classes))
     counts = np.bincount(classes)
     quota = _quota(np.sort(counts[counts > 0]).tolist(), size)
     shuffled = np.random.default_rng(seed).permutation(len(classes))
@@ -59,6 +73,16 @@ def thin(classes: Ints, size: int, seed: int) -> Floats:
     stands_for[chosen] = np.maximum(counts / quota, 1)[classes[chosen]]
     if len(chosen) < len(kept):
         stands_for[chosen] = len(classes) / size
+    return stands_for
+
+
+def with_newest(classes: Ints, sampled: Floats, newest: int) -> Floats:
+    """How many events each stands for, if the `newest` stand for themselves and the sample for those before them."""
+    stands_for = np.ones(len(classes))
+    older = classes[: max(len(classes) - newest, 0)]
+    is_sampled = sampled[: len(older)] > 0
+    by_class = np.bincount(older) / np.maximum(np.bincount(older, is_sampled), 1)
+    stands_for[: len(older)] = is_sampled * by_class[older]
     return stands_for
 
 

@@ -7,11 +7,12 @@ a table that is narrow enough, gives each column its own.
 
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesd.calibration.loss import Loss, solve
-from bayesd.numeric.arrays import Floats, Floats2, Floats3, Ints
+from bayesd.numeric.arrays import Floats, Floats2, Ints
 from bayesd.statistics.columns import Column, column_id
 
 NARROW_FEATURES = 60
@@ -19,10 +20,16 @@ ENOUGH_FOR_OWN_WEIGHTS = 1000  # events
 SMALL_FAMILY = 15  # columns. In a larger one, each weight is expected to stay closer to the others.
 
 
+class Weights(NamedTuple):
+    by_weight: Floats
+    by_column: Floats
+
+
 class Weighting:
     """One way to give weights to the columns."""
 
-    def __init__(self, columns: list[Column], frees_narrow_families: bool) -> None:
+    def __init__(self, columns: list[Column], frees_narrow_families: bool, is_learned: bool) -> None:
+        self._is_learned = is_learned
         self._columns = columns
         self._families = _families(columns)
         members: dict[int, list[int]] = defaultdict(list)  # by the weight's id, the columns that have it
@@ -53,12 +60,13 @@ class Weighting:
             covariance[weight, weight] += own_variance / len(own)
         return np.linalg.inv(covariance).astype(np.float64)
 
-    def best(self, loss: Loss | None) -> Floats:
+    def best(self, loss: Loss | None) -> Weights:
         """The weights that are most probable, given the prior and the loss."""
-        if not loss:
-            return self.initial
-        hessian, information = self.restated(loss)
-        return solve(hessian + self.precision, information + self.precision @ self.initial)
+        best = self.initial
+        if loss and self._is_learned:
+            hessian, information = self.restated(loss)
+            best = solve(hessian + self.precision, information + self.precision @ self.initial)
+        return Weights(best, best[self.of_columns])
 
     def restated(self, loss: Loss | None) -> tuple[Floats2, Floats]:
         """The loss's Hessian and information for these weights, whichever it was learned for."""
@@ -68,15 +76,6 @@ class Weighting:
             return loss.hessian(), loss.information
         substitution = self._substitution(loss.weight_ids)
         return substitution.T @ loss.hessian() @ substitution, substitution.T @ loss.information
-
-    def sum_by_weight(self, evidence: Floats3) -> Floats3:
-        """From [event, column, class] to [event, class, weight]."""
-        by_class = evidence.transpose(0, 2, 1)
-        return by_class if len(self.ids) == len(self._columns) else by_class @ self._membership
-
-    @cached_property
-    def _membership(self) -> Floats2:
-        return np.eye(len(self.ids))[self.of_columns]
 
     def _substitution(self, weight_ids: Ints) -> Floats2:
         """S, such that those weights are S times these. A family's is its members' mean, and a lost column's is 0."""
@@ -98,8 +97,8 @@ class Weightings:
 
     def __init__(self, columns: list[Column], are_learned: bool) -> None:
         self.are_learned = are_learned
-        self.shared = Weighting(columns, frees_narrow_families=False)
-        self._freed = Weighting(columns, frees_narrow_families=True)
+        self.shared = Weighting(columns, frees_narrow_families=False, is_learned=are_learned)
+        self._freed = Weighting(columns, frees_narrow_families=True, is_learned=are_learned)
 
     def for_size(self, events: int) -> Weighting:
         return self._freed if events >= ENOUGH_FOR_OWN_WEIGHTS else self.shared

@@ -35,7 +35,7 @@ def init_config(path: str, label: str, encoding: str) -> None:
 
 
 def replay_file(config: Config, model: Model | None, path: str, encoding: str) -> None:
-    run = LocalRun(config, model)
+    run = LocalRun(config, model, always_tested=0)
     decoder = LineDecoder(config)
     absences = Absences()
     lines = iter(EventFile(path, config.fields.label, config.paths(), encoding, config.decimal_paths()))

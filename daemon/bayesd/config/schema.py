@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from bayesd.errors import Misfit, UserError
 from bayesd.features import AnyFeature
 from bayesd.features.times import read_time
-from bayesd.settings import Duration, ModelSettings, Section
+from bayesd.settings import Duration, Interval, ModelSettings, Section
 
 MAX_FEATURES = 500
 SASL_KEYS: dict[str, tuple[list[list[str]], list[str]]] = {  # one of each list is needed, and the rest are optional
@@ -151,6 +151,7 @@ class Kafka(Section):
     guarantee: Literal["exactly_once", "at_least_once"] = "exactly_once"
     start: Annotated[Position, BeforeValidator(read_position)] = "earliest"
     session_timeout: Annotated[Duration, Field(ge=1, le=300)] = 10.0
+    commit_interval: Annotated[Interval, Field(le=10)] = 0.1
     tls: Annotated[Tls | None, BeforeValidator(_switch)] = None
     sasl: Sasl | None = None
     client_id: str = Field(default="bayesd", pattern=r"^[ -~]{1,200}$")

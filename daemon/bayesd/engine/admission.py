@@ -29,8 +29,12 @@ class Admission:
 
     def admit(self, events: Events, messages: Messages) -> tuple[Events, list[Reject]]:
         """The events that are within the limits, and the others' dead letters."""
-        if not events.labeled.any():
+        if not any(events.labels.distinct):
             return events, []
+        if len(events.tenants.distinct) == 1:  # as a rule, its classes are all known
+            known = self._model.tenant(events.tenants.distinct[0]).class_indexes
+            if all(label in known for label in events.labels.distinct if label):
+                return events, []
         pairs, firsts = number_keys(events.tenants.codes * len(events.labels.distinct) + events.labels.codes)
         is_admitted = np.ones(len(firsts), bool)
         for pair, event in enumerate(firsts.tolist()):

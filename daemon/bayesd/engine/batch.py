@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bayesd.engine.quality import Tested
 from bayesd.engine.scored import Scored
 from bayesd.events.encode import Predictions
-from bayesd.events.events import Events
+from bayesd.events.events import NO_EVENTS, Events
 from bayesd.events.labels import LateLabel
 from bayesd.events.messages import MessageList, Messages, Reject
 from bayesd.join.records import JoinEntry, JoinRecord
@@ -17,7 +17,7 @@ from bayesd.model.delta import Update
 @dataclass
 class Batch:
     messages: Messages = field(default_factory=lambda: MessageList([]))  # those that `events` came from
-    events: Events = field(default_factory=Events.empty)
+    events: Events = field(default_factory=lambda: NO_EVENTS)
     labels: list[LateLabel] = field(default_factory=list)
     join_entries: list[JoinEntry] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)

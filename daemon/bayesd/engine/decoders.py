@@ -102,6 +102,8 @@ class LineDecoder:
 
     def copy(self) -> "LineDecoder":
         """One that goes on from here, and can be thrown away if its lines are refused."""
+        if not self._config.labels and not self._config.fields.time:  # it has nothing to remember
+            return self
         other = copy(self)
         other._events = copy(self._events)
         return other

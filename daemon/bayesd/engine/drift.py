@@ -4,19 +4,21 @@ Every signal is one number for each event. The newest WINDOW values are compared
 before them by a G-test, on bins cut at the reference's deciles.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from bayesd.engine.batch import Result
+from bayesd.engine.quality import Tested
 from bayesd.engine.scored import Scored
-from bayesd.features.base import Feature, Values
+from bayesd.features.base import Feature
 from bayesd.features.category import name_numbers
-from bayesd.numeric.arrays import Floats, Ints
-from bayesd.numeric.coded import Coded, concatenate
+from bayesd.numeric.arrays import Floats, Ints, Objects, objects
+from bayesd.statistics.feature_values import FeatureValues
+from bayesd.text.keys import name_keys
 
 WINDOW = 500
 REFERENCE = 5000
@@ -57,70 +59,66 @@ class DriftMonitor:
         }
         for name in self._features:
             self.signals |= {(kind, name): Signal(kind == "unknown") for kind in ("distribution", "missing", "unknown")}
-        self._errors = _Buffer(lambda columns: self.signals["error_rate", ""].extend(columns["errors"]))
-        self._events = _Buffer(self._test_events)
+        self._unseen: list[Result] = []
+        self._unseen_events = 0
 
     def see(self, result: Result) -> None:
-        """Of a large batch only the end is read, so that the cost doesn't grow with the rate."""
-        if result.scored:
-            places, order = _newest([scored.events.rows for scored in result.scored])
-            self._events.add([_columns(scored, at) for scored, at in zip(result.scored, places) if len(at)], order)
-        if result.tested:
-            places, order = _newest([tested.rows for tested in result.tested])
-            self._errors.add([{"errors": 1.0 - tested.correct[at]} for tested, at in zip(result.tested, places)], order)
+        """A trickle's results are gathered until they are worth a test."""
+        if result.scored or result.tested:
+            self._unseen.append(Result(scored=result.scored, tested=result.tested))
+            scored_count = sum(len(scored.events) for scored in result.scored)
+            self._unseen_events += max(scored_count, sum(len(tested.rows) for tested in result.tested))
+        if self._unseen_events >= TEST_EVERY:
+            self._test_events([result.scored for result in self._unseen if result.scored])
+            self._test_errors([result.tested for result in self._unseen if result.tested])
+            self._unseen = []
+            self._unseen_events = 0
 
-    def _test_events(self, columns: dict[Any, Values]) -> None:
-        self.signals["predictions", ""].extend(columns["predicted"])
-        for name, feature in self._features.items():
-            values = feature.gauge(columns["value", name])
+    def _test_events(self, batches: list[list[Scored]]) -> None:
+        if not batches:
+            return
+        places, order = _newest([[scored.events.rows for scored in batch] for batch in batches])
+        parts = list(zip(chain.from_iterable(batches), places))
+        features = FeatureValues.concatenate([scored.events.features.take(own) for scored, own in parts]).take(order)
+        unknown_shares = np.concatenate([scored.unknown_shares[own] for scored, own in parts])[order]
+        predicted = np.concatenate([_most_probable(scored, own) for scored, own in parts])[order]
+        self.signals["predictions", ""].extend(name_numbers(name_keys(predicted.tolist())))
+        for name, unknown in zip(batches[0][0].features, unknown_shares.T):
+            values = self._features[name].gauge(features.column(name))
             self.signals["distribution", name].extend(values)
             self.signals["missing", name].extend(np.isnan(values).astype(float))
-            self.signals["unknown", name].extend(columns["unknown", name])
+            self.signals["unknown", name].extend(unknown)
+
+    def _test_errors(self, batches: list[list[Tested]]) -> None:
+        if batches:
+            places, order = _newest([[tested.rows for tested in batch] for batch in batches])
+            correct = np.concatenate([tested.correct[own] for tested, own in zip(chain.from_iterable(batches), places)])
+            self.signals["error_rate", ""].extend(1.0 - correct[order])
 
 
-class _Buffer:
-    """Gathers a trickle's columns until they are worth a test."""
+def _newest(batches: list[list[Ints]]) -> tuple[list[Ints], Ints]:
+    """From the rows of each batch's parts: the places in each part that are read, and the order of those events.
 
-    def __init__(self, test: Callable[[dict[Any, Values]], None]) -> None:
-        self._test = test
-        self._parts: list[dict[Any, Values]] = []
-        self._orders: list[Ints] = []
-        self._size = 0
-
-    def add(self, parts: list[dict[Any, Values]], order: Ints) -> None:
-        """`order` is that of the parts' events, taken together."""
-        self._parts += parts
-        self._orders.append(order + self._size)
-        self._size += len(order)
-        if self._size >= TEST_EVERY:
-            parts = self._parts
-            order = np.concatenate(self._orders)
-            self._parts = []
-            self._orders = []
-            self._size = 0
-            self._test({name: concatenate([part[name] for part in parts])[order] for name in parts[0]})
+    Of a large batch only the end is read, so that the cost doesn't grow with the rate.
+    """
+    places: list[Ints] = []
+    order = []
+    count = 0
+    for rows in batches:
+        every = np.concatenate(rows)
+        first = np.partition(every, -WINDOW)[-WINDOW] if len(every) > WINDOW else 0
+        places += [(own >= first).nonzero()[0] for own in rows]
+        order.append(count + every[every >= first].argsort(kind="stable"))
+        count += len(order[-1])
+    return places, np.concatenate(order)
 
 
-def _newest(rows: list[Ints]) -> tuple[list[Ints], Ints]:
-    """The places in each part of a batch's last events, and the order of those events."""
-    every = np.concatenate(rows)
-    first = np.partition(every, -WINDOW)[-WINDOW] if len(every) > WINDOW else 0
-    return [(own >= first).nonzero()[0] for own in rows], every[every >= first].argsort(kind="stable")
-
-
-def _columns(scored: Scored, places: Ints) -> dict[Any, Values]:
-    """What is watched of the events at these places."""
-    columns: dict[Any, Values] = {"predicted": np.full(len(places), np.nan)}
-    is_settled = (scored.model_events[places] >= SETTLED_MODEL) & scored.is_known[places]
-    if is_settled.any():
-        codes = np.broadcast_to(scored.codes, scored.probabilities.shape)
-        most_probable = codes[places, scored.probabilities[places].argmax(axis=1)].astype(np.int64)
-        columns["predicted"] = name_numbers(Coded.picked([None, *scored.classes], (most_probable + 1) * is_settled))
-    for name, unknown_shares in zip(scored.features, scored.unknown_shares[places].T):
-        values = scored.events.features[name]
-        columns["value", name] = values if len(places) == len(values) else values[places]
-        columns["unknown", name] = unknown_shares
-    return columns
+def _most_probable(scored: Scored, places: Ints) -> Objects:
+    """The class of the events at these places. It is empty where the model was young, or knew nothing of one."""
+    is_settled = (scored.is_known & (scored.model_events >= SETTLED_MODEL))[places]
+    indexes = scored.probabilities[places].argmax(axis=1)
+    codes = scored.codes[np.minimum(places, len(scored.codes) - 1), indexes]
+    return objects([*scored.classes, ""])[np.where(is_settled, codes, -1)]
 
 
 def _differ(before: Floats, recent: Floats) -> bool:

@@ -18,11 +18,15 @@ from bayesd.model.delta import Update
 from bayesd.model.layout import check_features
 from bayesd.model.model import Model
 
+ALL_EVENTS = 1 << 60
+
 
 class Engine:
     """It doesn't change the model: what a batch teaches comes back as an update, for the driver to commit."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, always_tested: int = ALL_EVENTS) -> None:
+        """It tests so many of each step's newest labeled events, and a sample of the rest. With 0 it tests none."""
+        self._always_tested = always_tested
         self.config = config
         self.predictor = Predictor(config)
 
@@ -43,7 +47,7 @@ class Engine:
         admission = Admission(self.config, layout, model)
         events, refused = admission.admit(batch.events, batch.messages)
         result = Result(rejects=batch.rejects + refused)
-        trainer = Trainer(layout, model, calibrator)
+        trainer = Trainer(layout, model, calibrator, self._always_tested)
 
         for part in split(events, layout, model):
             self._process_part(part, trainer, model.version, result)
@@ -68,13 +72,13 @@ class Engine:
 
     def _process_part(self, part: Part, trainer: Trainer, version: int, result: Result) -> None:
         """In each step, the labeled events are scored and then learned. The others are predicted after that."""
-        tested = ScoredBlocks(part)
-        predicted = ScoredBlocks(part)
+        tested = ScoredBlocks(part, trainer.layout) if self._always_tested else None
+        predicted = ScoredBlocks(part, trainer.layout)
         for name, events in part.by_tenant:
             for unlabeled in trainer.learn_in_steps(part, name, events, tested):
                 self.predictor.score_to_answer(trainer.layout, trainer.tenant(name), unlabeled, predicted)
             trainer.release(name)
-        if scored := tested.gathered():
+        if tested and (scored := tested.gathered()):
             result.scored.append(scored)
             result.tested.append(self.predictor.test(scored))
         if scored := predicted.gathered():

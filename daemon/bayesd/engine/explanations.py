@@ -3,15 +3,17 @@
 margin = Σ over columns of: weight × (evidence for the winner − evidence for the rival)
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from bayesd.engine.scored import Explanations
+from bayesd.model import scoring
 from bayesd.model.layout import Layout, Observed
-from bayesd.model.scoring import Scores
 from bayesd.model.tenant import TenantView
-from bayesd.numeric.arrays import Floats2, Ints
+from bayesd.numeric.arrays import Floats, Floats2, Floats3, Ints
+from bayesd.numeric.compiled import kernel
 from bayesd.numeric.ranking import largest_in_runs
 from bayesd.statistics.protocol import Contest, Credits
 
@@ -21,20 +23,17 @@ Reason = dict[str, Any]
 
 
 def explain(
-    layout: Layout, tenant: TenantView, observed: Observed, scores: Scores, winners: Ints, count: int
+    layout: Layout, tenant: TenantView, observed: Observed, events: Ints, winners: Ints, count: int
 ) -> Explanations:
     """With the `count` strongest reasons. An event that the model knows nothing of has no explanation."""
-    if not scores.evidence.is_known.any():
+    grouping = scoring.by_column(layout, tenant)
+    weights = grouping.group_factors
+    evidence = scoring.score(layout, tenant, observed, events, grouping).evidence
+    if not evidence.is_known.any():
         return [None] * len(winners)
-    events = np.arange(len(winners))
-    others = scores.log_odds.copy()
-    others[events, winners] = -np.inf
-    rivals = others.argmax(axis=1)
-    margins = scores.log_odds[events, winners] - scores.log_odds[events, rivals]
-    evidence = scores.evidence.values
-    by_column = (evidence[events, :, winners] - evidence[events, :, rivals]) * scores.weights
+    by_column, rivals, margins = _against_runner_up(evidence.sums, weights, winners)
 
-    contest = Contest(scores.events, winners, rivals, scores.weights)
+    contest = Contest(events, winners, rivals, weights)
     by_term = [scorer.credit_terms(tenant.prepared(scorer), own, contest) for scorer, own in observed.items()]
     credits = [each for each in by_term if each]
     candidates = [_term_reasons(each, count) for each in credits]
@@ -51,7 +50,29 @@ def explain(
         explanations.append(
             contestants | {"margin": margin, "prior": prior, "reasons": reasons, "remainder": remainder}
         )
-    return [each if is_known else None for each, is_known in zip(explanations, scores.evidence.is_known)]
+    return [each if is_known else None for each, is_known in zip(explanations, evidence.is_known)]
+
+
+@kernel
+def _against_runner_up(evidence: Floats3, weights: Floats, winners: Ints) -> tuple[Floats2, Ints, Floats]:
+    """From evidence as [event, column, class]: what each column adds to the margin, the rival, and that margin."""
+    event_count, column_count, class_count = evidence.shape
+    by_column = np.empty((event_count, column_count), np.float64)
+    rivals = np.empty(event_count, np.int64)
+    margins = np.empty(event_count, np.float64)
+    for event, winner in enumerate(winners):
+        margins[event] = math.inf
+        for label in range(class_count):
+            margin = 0.0
+            for column in range(column_count):
+                margin += weights[column] * (evidence[event, column, winner] - evidence[event, column, label])
+            if label != winner and margin < margins[event]:
+                rivals[event] = label
+                margins[event] = margin
+        for column in range(column_count):
+            gap = evidence[event, column, winner] - evidence[event, column, rivals[event]]
+            by_column[event, column] = weights[column] * gap
+    return by_column, rivals, margins
 
 
 def _term_reasons(credits: Credits, count: int) -> list[list[Reason]]:

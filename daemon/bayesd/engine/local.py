@@ -5,7 +5,7 @@ import math
 from bayesd.calibration import Calibrator
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
-from bayesd.engine.engine import Engine
+from bayesd.engine.engine import ALL_EVENTS, Engine
 from bayesd.join.join import Join, Watermarks
 from bayesd.join.records import JoinEntry, Notes
 from bayesd.model.model import Model
@@ -16,8 +16,8 @@ JOIN_BUDGET = 8 << 20
 class LocalRun:
     """The model's version is the number of events that it has learned."""
 
-    def __init__(self, config: Config, model: Model | None = None) -> None:
-        self.engine = Engine(config)
+    def __init__(self, config: Config, model: Model | None = None, always_tested: int = ALL_EVENTS) -> None:
+        self.engine = Engine(config, always_tested)
         self.model = model or Model()
         self.model.version = self.model.events
         self.engine.check_compatible(self.model)
@@ -26,6 +26,8 @@ class LocalRun:
         self._offset = 0
 
     def feed(self, batch: Batch) -> list[Result]:
+        if not self._join:
+            return [self._commit(batch)]
         return self._run(batch, clock=float(batch.events.arrived.max(initial=-math.inf)))
 
     def finish(self, batch: Batch) -> list[Result]:

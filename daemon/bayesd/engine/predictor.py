@@ -1,12 +1,11 @@
 """Scores events on a model, and turns the scores into predictions or into tests against their labels."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
-import numpy as np
-
 from bayesd.config.schema import Config
-from bayesd.engine.decision import choose, decide
+from bayesd.engine.decision import Decider, choose, decide
 from bayesd.engine.explanations import explain
 from bayesd.engine.quality import Tested
 from bayesd.engine.scored import Scored, ScoredBlocks
@@ -15,11 +14,13 @@ from bayesd.events.encode import Predictions
 from bayesd.events.events import Events
 from bayesd.model.layout import Layout
 from bayesd.model.model import Model
-from bayesd.model.scoring import score
+from bayesd.model.scoring import all_together, score
 from bayesd.model.tenant import TenantView
-from bayesd.numeric.arrays import Ints
-from bayesd.numeric.ranking import largest_in_rows
+from bayesd.numeric.arrays import Ints, ones
+from bayesd.numeric.compiled import unchecked
 from bayesd.statistics.catalog import Catalog
+
+_decide = unchecked(decide)
 
 
 class LaidOut(NamedTuple):
@@ -33,6 +34,7 @@ class Predictor:
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._decider = Decider(config.decision)
         self._laid_out: LaidOut | None = None
 
     def layout(self, model: Model) -> Layout:
@@ -46,43 +48,39 @@ class Predictor:
     def predict(self, model: Model, events: Events) -> list[Predictions]:
         """From one whole version of a model that another thread may be changing."""
         with model.lock:
-            return [self.answer(scored, model.version) for scored in self._score(model, events)]
+            return list(map(self.answer, self._score(model, events), repeat(model.version)))
 
     def check(self, model: Model, labeled: Events) -> Iterator[Tested]:
         """Tests events without learning them."""
         return map(self.test, self._score(model, labeled))
 
     def score_to_answer(self, layout: Layout, tenant: TenantView, events: Ints, into: ScoredBlocks) -> None:
-        """Scores some of a part's events, and explains them while their evidence is at hand."""
+        """Scores some of a part's events, and explains them if the config asks for that."""
         observed = into.part.observed
+        grouping = all_together(layout, tenant)
         for block in blocks(events, layout, tenant):
-            scores = score(layout, tenant, observed, block)
-            into.add(tenant, scores)
-            if not self._config.output.explain:
-                continue
-            winners = np.zeros(len(block), np.int64)
-            if tenant.classes:
-                codes = np.arange(len(tenant.classes))[None]
-                winners = choose(scores.probabilities, tenant.classes, codes, self._config.decision)
-            into.explanations += explain(layout, tenant, observed, scores, winners, self._config.output.explain)
+            scores = score(layout, tenant, observed, block, grouping)
+            into.add(tenant, scores, stands_for=ones(len(block)))
+            if count := self._config.output.explain:
+                winners = choose(self._decider.rule(tenant.classes), scores.probabilities)
+                into.explanations += explain(layout, tenant, observed, block, winners, count)
 
     def answer(self, scored: Scored, version: int) -> Predictions:
-        labels, reasons = decide(scored, self._config.decision)
-        top = min(self._config.output.top, scored.probabilities.shape[1])
-        indexes, probabilities = largest_in_rows(scored.probabilities, top)
-        ranking = scored.codes_of(indexes)
-        return Predictions(
-            scored.events, labels, reasons, scored.classes, ranking, probabilities, scored.explanations, version
-        )
+        classes = scored.classes
+        rule = self._decider.rule(classes)
+        top = self._config.output.top
+        is_padded = len(scored.codes) > 1 or not classes
+        decided = _decide(rule, scored.probabilities, scored.codes, scored.is_known, top, len(classes))
+        return Predictions(scored.events, [*classes, None], *decided, scored.explanations, version, is_padded)
 
     def test(self, scored: Scored) -> Tested:
         """What would have been published, beside the labels."""
-        return Tested.from_scored(scored, decide(scored, self._config.decision).labels)
+        return Tested.from_scored(scored, self.answer(scored, 0).labels)
 
     def _score(self, model: Model, events: Events) -> Iterator[Scored]:
         layout = self.layout(model)
         for part in split(events, layout, model):
-            scored_blocks = ScoredBlocks(part)
+            scored_blocks = ScoredBlocks(part, layout)
             for name, own in part.by_tenant:
                 self.score_to_answer(layout, model.tenant(name), own, scored_blocks)
             if scored := scored_blocks.gathered():

@@ -16,6 +16,7 @@ from bayesd.statistics.protocol import NO_CLASS
 
 LEAST_PROBABILITY = 1e-15  # what a class that the model hadn't met is charged: 34.5 nats
 CALIBRATION_BINS = 10
+RECENT = 1000  # the newest labeled events, which a service always tests
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Tested:
     tenants: Coded
     ids: Objects
     rows: Ints  # which give their order in the batch
+    stands_for: Floats  # how many events each does, where only a sample was scored
 
     @classmethod
     def from_scored(cls, scored: Scored, decided: Coded) -> Self:
@@ -40,7 +42,7 @@ class Tested:
         is_label = (scored.codes == label_codes[:, None]) & (scored.codes != NO_CLASS)
         actual = np.where(is_label.any(axis=1), is_label.argmax(axis=1), NO_CLASS)
         about = events.labels, decided, events.tenants, events.ids, events.rows
-        return cls(scored.classes, scored.codes, scored.probabilities, 0.0, actual, *about)
+        return cls(scored.classes, scored.codes, scored.probabilities, 0.0, actual, *about, scored.stands_for)
 
     @classmethod
     def from_published(cls, predictions: list[Published], model: Model) -> Self:
@@ -68,7 +70,7 @@ class Tested:
         left_over = np.maximum(1 - probabilities.sum(axis=1), 0) * (sizes > 0)
         rest = probabilities[:, unlisted_index] = left_over / np.maximum(unlisted_counts, 1)
         about = Coded.of(labels), Coded.of(decided), Coded.of(tenants), objects(ids), np.arange(len(ids))
-        return cls(names.distinct, codes, probabilities, rest, np.array(actual), *about)
+        return cls(names.distinct, codes, probabilities, rest, np.array(actual), *about, np.ones(len(ids)))
 
     @cached_property
     def confidence(self) -> Floats:
@@ -102,7 +104,8 @@ class Tested:
         return most_probable
 
 
-def calibration(chances: Floats, outcomes: Flags) -> Floats2:
+def calibration(chances: Floats, outcomes: Flags, stands_for: Floats | float = 1.0) -> Floats2:
     """[events | sum of chances | times it happened, bin], in bins of equal width."""
     bins = np.minimum((chances * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    return np.array([np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, chances, outcomes)], float)
+    summed = np.ones(len(bins)), chances, outcomes
+    return np.array([np.bincount(bins, each * stands_for, CALIBRATION_BINS) for each in summed])

@@ -7,21 +7,23 @@ block   events of a step whose evidence is held at once: as many as fit in BLOCK
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from bayesd.events.events import Events
 from bayesd.model.half_life import halvings
-from bayesd.model.layout import Layout, Observed, observe
+from bayesd.model.layout import Layout, Observed
 from bayesd.model.model import Model
 from bayesd.model.tenant import TenantView
-from bayesd.numeric.arrays import Flags, Floats, Ints
+from bayesd.numeric.arrays import Flags, Floats, Ints, counting
+from bayesd.numeric.coded import Coded
 from bayesd.numeric.compiled import kernel
 from bayesd.settings import Span
 from bayesd.statistics.protocol import Scorer
 
-PART_BYTES = 24 << 20  # larger ones share more lookups, but fall out of the CPU's cache
+PART_BYTES = 64 << 20
 BLOCK_BYTES = 16 << 20
 CLASS_BYTES = 24  # for each class of an event, while its probabilities are gathered
 FEW_CLASSES = 16  # tenants with up to this many can share a part
@@ -30,9 +32,8 @@ SHORTEST_STEP = 8
 NEVER_ASKED = -1
 
 
-class Part(NamedTuple):
+class Part(Struct):
     events: Events
-    features: list[str]  # in the layout's order
     observed: Observed
     by_tenant: list[tuple[str, Ints]]  # each tenant's name, and the places of its events
 
@@ -41,19 +42,23 @@ def split(
     events: Events, layout: Layout, model: Model, scorers: list[Scorer[Any, Any]] | None = None
 ) -> Iterator[Part]:
     """Each tenant's events stay in order. They are read by the layout's scorers, unless others are given."""
-    for some in _within_memory(events, layout, model):
-        codes = some.tenants.codes
-        starts = [0] if len(some.tenants.distinct) == 1 else np.diff(codes, prepend=-1).nonzero()[0].tolist()
-        bounds = pairwise([*starts, len(some)])
-        by_tenant = [(some.tenants.value(start), np.arange(start, end)) for start, end in bounds]
-        observed = observe(scorers or layout.scorers, some.features, len(some))
-        yield Part(some, list(layout.features), observed, by_tenant)
+    count = len(events.rows)
+    parts = _within_memory(events, layout, model) if count > 1 else [events] * count
+    for some in parts:
+        observed = {scorer: scorer.observe(some.features) for scorer in scorers or layout.scorers}
+        yield Part(some, observed, _by_tenant(some.tenants))
+
+
+def _by_tenant(tenants: Coded) -> list[tuple[str, Ints]]:
+    places = counting(len(tenants.codes))
+    if len(tenants.distinct) == 1:
+        return [(tenants.distinct[0], places)]
+    starts = np.diff(tenants.codes, prepend=-1).nonzero()[0]
+    bounds = pairwise([*starts.tolist(), len(places)])
+    return [(name, places[start:end]) for name, (start, end) in zip(tenants[starts].tolist(), bounds)]
 
 
 def _within_memory(events: Events, layout: Layout, model: Model) -> Iterator[Events]:
-    if len(events) <= 1:
-        yield from filter(len, [events])
-        return
     # A part's probabilities are padded to its widest tenant, so tenants with about as many classes go together.
     class_counts = np.array([len(model.tenant(name).classes) for name in events.tenants.distinct])
     class_counts += _label_counts(events)
@@ -80,15 +85,14 @@ def _label_counts(events: Events) -> Ints | int:
 
 def blocks(events: Ints, layout: Layout, tenant: TenantView) -> list[Ints]:
     size = max(BLOCK_BYTES // (8 * len(layout.columns) * max(len(tenant.classes), 1)), 1)
-    return [events[start : start + size] for start in range(0, len(events), size)]
+    return [events] if len(events) <= size else [events[start : start + size] for start in range(0, len(events), size)]
 
 
-def steps(events: Events, places: Ints, tenant: TenantView, half_life: Span | None) -> list[Ints]:
+def steps(events: Events, places: Ints, labeled_count: int, tenant: TenantView, half_life: Span | None) -> list[Ints]:
     """Cuts the places of one tenant's events."""
-    is_labeled = events.labeled[places]
-    labeled_count = np.count_nonzero(is_labeled)
-    if not labeled_count or labeled_count == len(places) <= SHORTEST_STEP:
+    if labeled_count == len(places) <= SHORTEST_STEP:
         return [places]
+    is_labeled = events.labeled[places]
     asked_at = _asked_at(events.ids[places].tolist(), is_labeled)
     kept_shares = 0.5 ** _halvings(events.times[places], is_labeled, tenant.time, half_life)
     starts = _step_starts(is_labeled, asked_at, kept_shares, tenant.held_events).nonzero()[0].tolist()

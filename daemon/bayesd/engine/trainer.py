@@ -8,6 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from bayesd.calibration import Calibration, Calibrator
+from bayesd.calibration.sampling import with_newest
 from bayesd.engine.scored import ScoredBlocks
 from bayesd.engine.splitter import Part, blocks, split, steps
 from bayesd.events.events import Events
@@ -18,7 +19,7 @@ from bayesd.model.draft import Draft
 from bayesd.model.layout import Layout
 from bayesd.model.learning import LabeledEvents, take_back, teach
 from bayesd.model.model import Model
-from bayesd.model.scoring import score
+from bayesd.model.scoring import by_weight, score
 from bayesd.model.tenant import TenantView
 from bayesd.numeric.arrays import Ints
 from bayesd.numeric.coded import Coded
@@ -26,7 +27,9 @@ from bayesd.statistics.protocol import Evidence
 
 
 class Trainer:
-    def __init__(self, layout: Layout, model: Model, calibrator: Calibrator) -> None:
+    def __init__(self, layout: Layout, model: Model, calibrator: Calibrator, always_tested: int = 0) -> None:
+        """`always_tested` is how many of a step's newest events are. A sample stands for the rest."""
+        self._always_tested = always_tested
         self.layout = layout
         self._model = model
         self._draft = Draft(model)
@@ -53,20 +56,23 @@ class Trainer:
                 for scorer in self.layout.scorers:
                     scorer.scrub(features, erasure.term)
 
-    def learn_in_steps(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> Iterator[Ints]:
+    def learn_in_steps(self, part: Part, name: str, events: Ints, tested: ScoredBlocks | None) -> Iterator[Ints]:
         """Scores and then learns a tenant's labeled events, which are at these places in the part.
 
         It learns only while it is iterated. After each step it yields the step's unlabeled events, so that the caller
         can predict them on the model as it then stands.
         """
-        is_labeled = part.events.labeled
-        labeled = events[is_labeled[events]]
+        are_all_labeled = all(part.events.labels.distinct)
+        labeled = events if are_all_labeled else events[part.events.labeled[events]]
         if not len(labeled):
             yield events
             return
-        labels = part.events.labels[labeled]
-        is_in_run = self._calibrator.follow_labels(self.tenant(name), labels)
-        for step in steps(part.events, events, self.tenant(name), self.layout.settings.half_life):
+        is_in_run = self._calibrator.follow_labels(self.tenant(name), part.events.labels[labeled])
+        for step in steps(part.events, events, len(labeled), self.tenant(name), self.layout.settings.half_life):
+            if are_all_labeled:
+                self._learn_step(part, name, step, tested)
+                continue
+            is_labeled = part.events.labeled
             if len(own := step[is_labeled[step]]):
                 self._learn_step(part, name, own, tested)
             if len(own := step[~is_labeled[step]]):
@@ -117,7 +123,7 @@ class Trainer:
     def _learn_final(self, examples: Sequence[Example]) -> None:
         for part in self._split(examples):
             for name, events in part.by_tenant:
-                for _ in self.learn_in_steps(part, name, events, ScoredBlocks(part)):
+                for _ in self.learn_in_steps(part, name, events, tested=None):
                     pass  # all are labeled, so there is nothing to predict
                 self.release(name)
 
@@ -127,17 +133,41 @@ class Trainer:
             for name, events in part.by_tenant:
                 self._draft.add(teach(self.layout, self._model.tenant(name), part.observed, _labeled(part, events)))
 
-    def _learn_step(self, part: Part, name: str, events: Ints, tested: ScoredBlocks) -> None:
+    def _learn_step(self, part: Part, name: str, events: Ints, tested: ScoredBlocks | None) -> None:
         tenant = self.tenant(name)
         labeled = _labeled(part, events)
-        sampler = self._calibrator.new_sampler(tenant, labeled.labels, labeled.weights)
-        for block in blocks(events, self.layout, tenant):
-            scores = score(self.layout, tenant, part.observed, block)
-            tested.add(tenant, scores)
-            sampler.add(scores.evidence, tenant.indexes_of(part.events.labels[block]))
         delta = teach(self.layout, tenant, part.observed, labeled)
-        delta.calibration = self._calibrator.step(tenant, sampler)
+        delta.calibration = self._test_and_calibrate(part, tenant, labeled, tested)
         self._draft.add(delta)
+
+    def _test_and_calibrate(
+        self, part: Part, tenant: TenantView, labeled: LabeledEvents, tested: ScoredBlocks | None
+    ) -> Calibration | None:
+        """Of many events it scores only the calibration's sample, and those that are always tested."""
+        sampled = self._calibrator.thin(tenant, labeled.labels)
+        stands_for = sampled
+        if np.count_nonzero(sampled) < len(sampled):
+            stands_for = with_newest(labeled.labels.codes, sampled, self._always_tested if tested else 0)
+            chosen = stands_for.nonzero()[0]
+            labeled = _labeled(part, labeled.events[chosen])
+            sampled = sampled[chosen]
+            stands_for = stands_for[chosen]
+        sampler = self._calibrator.new_sampler(tenant, sampled, labeled.weights)
+        if not sampler and not tested:
+            return None
+
+        true_classes = tenant.indexes_of(labeled.labels)
+        grouping = by_weight(self.layout, tenant)
+        done = 0
+        for block in blocks(labeled.events, self.layout, tenant):
+            scores = score(self.layout, tenant, part.observed, block, grouping)
+            own = slice(done, done + len(block))
+            done += len(block)
+            if tested:
+                tested.add(tenant, scores, stands_for[own])
+            if sampler:
+                sampler.add(scores.evidence, true_classes[own])
+        return self._calibrator.step(tenant, sampler) if sampler else None
 
     def _learn_from_run(self, part: Part, name: str, labeled: Ints) -> None:
         tenant = self.tenant(name)
@@ -158,7 +188,7 @@ class Trainer:
             without.merge(delta)
         for part in self._split(examples):
             for block in blocks(np.arange(len(part.events)), self.layout, without):
-                evidence = score(self.layout, without, part.observed, block).evidence
+                evidence = score(self.layout, without, part.observed, block, by_weight(self.layout, without)).evidence
                 yield evidence, without.indexes_of(part.events.labels[block])
 
     def _undoing(self, tenant: TenantView, examples: Sequence[Example]) -> Iterator[Delta]:
@@ -168,13 +198,13 @@ class Trainer:
         for some in filter(None, (together, apart)):
             scorers = self.layout.scorers if some is together else self.layout.scorers_apart
             learned_at = np.array([example.learned_at for example in some])
-            for part in split(Events.of_examples(some, self.layout.features), self.layout, self._model, scorers):
+            for part in split(Events.of_examples(some, self.layout.reader), self.layout, self._model, scorers):
                 labeled = _labeled(part, np.arange(len(part.events)))
                 yield take_back(self.layout, tenant, part.observed, labeled, learned_at[part.events.rows])
 
     def _split(self, examples: Sequence[Example]) -> Iterator[Part]:
         if examples:
-            yield from split(Events.of_examples(examples, self.layout.features), self.layout, self._model)
+            yield from split(Events.of_examples(examples, self.layout.reader), self.layout, self._model)
 
     def _calibrate(self, name: str, change: Calibration | None) -> None:
         if change:

@@ -1,14 +1,14 @@
 """Turns a batch of messages into columns of events, and dead letters for those that can't be read."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.errors import Misfit
-from bayesd.events.columns import ColumnReader
+from bayesd.events.cells import CellReader
 from bayesd.events.decimals import with_plain_decimals
 from bayesd.events.documents import Unframer, dig
 from bayesd.events.events import Events
@@ -26,12 +26,17 @@ from bayesd.events.fields import (
 )
 from bayesd.events.messages import Messages, Reject, rejects
 from bayesd.features.examples import SOLE_TENANT
+from bayesd.features.reading import FeatureReader
 from bayesd.features.values import Misfits
-from bayesd.numeric.arrays import Floats, objects
+from bayesd.numeric.arrays import Floats, Objects, counting, filled, objects, ones
 from bayesd.numeric.coded import Coded
 
+Column = TypeVar("Column")
+
+CELLS_AT_ONCE, EVENTS_AT_ONCE = 25_000, 800  # so that a stretch's Python objects are freed while in the CPU's cache
 CLOCK_SKEW = 60
 UNAVAILABLE = "__debezium_unavailable_value"  # stands for a large column that an update didn't change
+UNAVAILABLE_BYTES = UNAVAILABLE.encode()
 
 
 class Decoded(NamedTuple):
@@ -45,93 +50,166 @@ class EventDecoder:
 
     def __init__(self, config: Config, unframer: Unframer | None = None, from_kafka: bool = False) -> None:
         """Away from Kafka, a field that is named like a key or a header stands in for it."""
-        self._config = config
+        self._fields = fields = config.fields
+        self._included = config.output.include
         self._unframer = unframer
-        self._paths = config.feature_paths()
+        self._from_kafka = from_kafka
         self._training = set(config.plan().training)
         half_life = config.model.half_life
         self._needs_timestamps = bool(config.labels or (half_life and half_life.unit == "seconds"))
         self._newest_time = 0.0
-        fields = config.fields
-        wanted = [fields.id, fields.tenant, fields.label, fields.weight, fields.time]
-        wanted += [*self._paths.values(), *config.output.include]
-        self._wanted = [path for path in wanted if path and not (from_kafka and is_outside_value(path))]
-        self._outside = [path for path in wanted if path and is_outside_value(path)]
+
+        feature_paths = config.feature_paths()
+        wanted = [fields.id, fields.tenant, fields.time, *feature_paths.values(), fields.weight, fields.label]
+        paths = list(dict.fromkeys(filter(None, wanted + self._included)))
+        self._columns = {path: column for column, path in enumerate(paths)}
+        self._feature_columns = {name: self._columns[path] for name, path in feature_paths.items()}
+        self._features = FeatureReader(config.features, self._feature_columns)
+        self._outside = list(filter(is_outside_value, paths))
         # An event needs neither a label nor, unless it is to be joined or its path was chosen, an id.
         optional = {fields.label, *([] if config.labels and not fields.are_changes else ["id"])}
-        self._expected = {*self._wanted, *self._outside} - optional
-        paths = [fields.root] if fields.root else self._wanted
-        keys = [key for path in paths for key in dict.fromkeys((path, path.partition(".")[0]))]
-        kinds: dict[str, str | None] = dict.fromkeys(keys)
-        read_as = {path: config.features[name].kind for name, path in self._paths.items()}
-        read_as |= {path: "category" for path in (fields.label, fields.tenant) if path}
-        for path, kind in read_as.items():
-            if not fields.root and "." not in path and not is_outside_value(path) and keys.count(path) == 1:
-                kinds[path] = kind
-        self._reader = ColumnReader(kinds, msgspec.UNSET if fields.root else None)
+        self._expected = [(path, column) for path, column in self._columns.items() if path not in optional]
+        self._expected_columns = np.array([column for _, column in self._expected], np.int64)
+
+        # A dotted path is looked for as one key, and then inside the key that it begins with.
+        outer = [fields.root] if fields.root else paths
+        self._keys = list(dict.fromkeys([*outer, *(path.partition(".")[0] for path in outer)]))
+        self._nested = [path for path in paths if "." in path]
+        numbers = [path for name, path in feature_paths.items() if config.features[name].has_plain_type]
+        readings = [*wanted, *self._included]
+        are_own_keys = all("." not in path and not is_outside_value(path) for path in numbers)
+        self._types_numbers = not fields.root and are_own_keys and len(readings) - readings.count(None) == len(paths)
+        self._stretch = min(CELLS_AT_ONCE // len(paths) + 1, EVENTS_AT_ONCE)
+        absent = msgspec.UNSET if fields.root else None
+        self._reader = CellReader(self._keys, set(numbers) if self._types_numbers else (), absent)
 
     def decode(self, messages: Messages, now: float) -> Decoded:
+        count = len(messages)
+        if count <= self._stretch:
+            return self._decode_stretch(messages, now)
+        starts = range(0, count, self._stretch)
+        parts = [self._decode_stretch(messages.part(start, start + self._stretch), now) for start in starts]
+        events = Events.concatenate([part.events for part in parts], starts)
+        bad = [reject for part in parts for reject in part.rejects]
+        return Decoded(events, bad, sum(part.tombstones for part in parts))
+
+    def _decode_stretch(self, messages: Messages, now: float) -> Decoded:
         misfits: Misfits = {}
+        fields = self._fields
         values = self._unframer.values(messages, misfits) if self._unframer else messages.values()
-        values = with_plain_decimals(values) if self._config.fields.root else values
-        top, skipped = self._reader.read(values, misfits)
-        raw = self._follow_paths(top, skipped, misfits)
+        if fields.root:
+            values = with_plain_decimals(values)
+        parsed = self._reader.read(values, misfits)
+        cells = parsed.values
+        skipped = parsed.empty
+        if fields.root or self._nested or self._outside:
+            cells = self._follow_paths(cells, messages, skipped, misfits)
+        unchanged = self._take_out_placeholders(values, cells)
+
+        found: Misfits = {}
+        count = len(values)
+        arrived = arrival_times(messages, now) if self._needs_timestamps else filled(count, now)
+        read = self._read
+        tenants = read(cells, fields.tenant, read_tenants, found) if fields.tenant else Coded.all(SOLE_TENANT, count)
+        ids = read(cells, fields.id, read_ids, found)
+        events = Events(
+            rows=counting(count),
+            ids=objects(ids if all(ids) else self._with_missing_ids(ids, messages)),
+            tenants=tenants,
+            labels=read(cells, fields.label, read_labels, found),
+            weights=read(cells, fields.weight, read_weights, found) if fields.weight else ones(count),
+            times=arrived,
+            arrived=arrived,
+            features=self._features.read(cells, found, parsed.has_plain_numbers and self._types_numbers),
+            unchanged=unchanged,
+        )
+        for path in self._included:
+            events.included[path] = cells[:, self._columns[path]].copy()
+        if count and None in cells[0].take(self._expected_columns).tolist():
+            events.absent = self._absent_paths(cells)
+        if fields.time:
+            events.times = self._believable(read(cells, fields.time, read_times, found), messages, now)
+        if self._from_kafka and not all(events.labels.distinct):
+            self._require_training_labels(events, messages, found)
+        if not skipped and not misfits and not found:
+            return Decoded(events, [], 0)
+
+        for row in found.keys() - skipped:
+            misfits.setdefault(row, found[row])
+        is_valid = np.ones(count, bool)
+        is_valid[[*skipped, *misfits]] = False
+        return Decoded(events.take(is_valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))
+
+    def _read(self, cells: Objects, path: str, read: Callable[[list[Any], Misfits], Column], found: Misfits) -> Column:
+        own: Misfits = {}
+        column = read(cells[:, self._columns[path]].tolist(), own)
+        for row, misfit in own.items():
+            found.setdefault(row, Misfit(f"{path}: {misfit}", misfit.reason))
+        return column
+
+    def _follow_paths(self, by_key: Objects, messages: Messages, skipped: set[int], misfits: Misfits) -> Objects:
+        """From a column for each top-level key to one for each path."""
+        if root := self._fields.root:
+            cells = np.empty((len(by_key), len(self._columns)), object)
+            bodies = self._follow(by_key, root, msgspec.UNSET)
+            for row, body in enumerate(bodies):
+                if body is None:  # a change event for a deleted row
+                    skipped.add(row)
+                elif not isinstance(body, dict) and row not in skipped:
+                    misfits[row] = Misfit(f"{root}: expected an object at fields.root", "missing_field")
+            for path, column in self._columns.items():
+                cells[:, column] = objects([dig(body, path) for body in bodies])
+        else:
+            cells = by_key[:, : len(self._columns)].copy()
+            for path in self._nested:
+                cells[:, self._columns[path]] = objects(self._follow(by_key, path, None))
+
         for path in self._outside:
             sent = outside_values(messages, path, self._unframer)
-            raw[path] = [each or own for each, own in zip(sent, raw[path])] if path in raw else sent
-        unchanged = self._take_out_placeholders(values, raw)
+            if not self._from_kafka:
+                sent = [each or own for each, own in zip(sent, cells[:, self._columns[path]].tolist())]
+            cells[:, self._columns[path]] = objects(sent)
+        return cells
 
-        def read(path: str, reader: Any) -> Any:
-            found: Misfits = {}
-            column = reader(raw[path], found)
-            for row in found.keys() - skipped:
-                misfits.setdefault(row, Misfit(f"{path}: {found[row]}", found[row].reason))
-            return column
+    def _follow(self, by_key: Objects, path: str, absent: object) -> list[Any]:
+        head, dot, rest = path.partition(".")
+        whole: list[Any] = by_key[:, self._keys.index(path)].tolist()
+        if not dot:
+            return whole
+        parents = by_key[:, self._keys.index(head)].tolist()
+        return [dig(parent, rest, absent) if own is absent else own for own, parent in zip(whole, parents)]
 
-        fields = self._config.fields
-        arrived = arrival_times(messages, now) if self._needs_timestamps else np.full(len(messages), now)
-        tenants = read(fields.tenant, read_tenants) if fields.tenant else Coded.all(SOLE_TENANT, len(messages))
-        events = Events(
-            np.arange(len(messages)),
-            read(fields.id, read_ids),
-            tenants,
-            read(fields.label, read_labels),
-            read(fields.weight, read_weights) if fields.weight else np.ones(len(messages)),
-            arrived,
-            arrived,
-            {name: read(path, self._config.features[name].read) for name, path in self._paths.items()},
-            {path: objects(raw[path]) for path in self._config.output.include},
-            unchanged,
-            {path for path in self._expected if _is_absent(raw[path])},
-        )
-        if fields.time:
-            events.times = self._believable(read(fields.time, read_times), messages, now)
-        if not all(events.ids):
-            keys = keys_of(messages, self._unframer) if fields.are_changes else [None] * len(messages)
-            for row in (~events.ids.astype(bool)).nonzero()[0].tolist():
-                events.ids[row] = (keys[row] and primary_key(keys[row])) or messages[row].origin
-        if not events.labeled.all() and not self._training.isdisjoint(topics := messages.topics()):
-            for row in (~events.labeled).nonzero()[0].tolist():
-                if topics[row] in self._training and row not in skipped:
-                    misfits.setdefault(row, Misfit(f"{fields.label}: a training event needs one", "missing_field"))
-        if not skipped and not misfits:
-            return Decoded(events, [], 0)
-        valid = np.ones(len(messages), bool)
-        valid[[*skipped, *misfits]] = False
-        return Decoded(events.take(valid.nonzero()[0]), rejects(messages, misfits), len(skipped - misfits.keys()))
-
-    def _take_out_placeholders(self, values: list[bytes | None], raw: dict[str, Any]) -> dict[int, list[str]]:
+    def _take_out_placeholders(self, values: list[bytes | None], cells: Objects) -> dict[int, list[str]]:
         """They are read as missing. Returns the features that had one, by row."""
+        if b"".join(filter(None, values)).find(UNAVAILABLE_BYTES) < 0:
+            return {}
         unchanged: dict[int, list[str]] = {}
-        if UNAVAILABLE.encode() in b"".join(filter(None, values)):
-            paths = self._paths.values()
-            sent = {path: raw[path] if isinstance(raw[path], list) else raw[path].tolist() for path in paths}
-            for name, path in self._paths.items():
-                rows = {row for row, value in enumerate(sent[path]) if value in (UNAVAILABLE, [UNAVAILABLE])}
-                raw[path] = [None if row in rows else value for row, value in enumerate(sent[path])]
-                for row in rows:
+        for name, column in self._feature_columns.items():
+            for row, value in enumerate(cells[:, column].tolist()):
+                if value in (UNAVAILABLE, [UNAVAILABLE]):
                     unchanged.setdefault(row, []).append(name)
+        for row, names in unchanged.items():
+            cells[row, [self._feature_columns[name] for name in names]] = None
         return unchanged
+
+    def _with_missing_ids(self, ids: list[str], messages: Messages) -> list[str]:
+        """A change event is known by its row's key, and any other by its place in Kafka."""
+        if self._fields.are_changes:
+            keys = keys_of(messages, self._unframer)
+            ids = [given or primary_key(key) or "" for given, key in zip(ids, keys)]
+        return [given or messages[row].origin for row, given in enumerate(ids)]
+
+    def _require_training_labels(self, events: Events, messages: Messages, found: Misfits) -> None:
+        topics = messages.topics()
+        if not self._training.isdisjoint(topics):
+            for row in (~events.labeled).nonzero()[0].tolist():
+                if topics[row] in self._training:
+                    found.setdefault(row, Misfit(f"{self._fields.label}: a training event needs one", "missing_field"))
+
+    def _absent_paths(self, cells: Objects) -> set[str]:
+        first = cells[0].tolist()
+        lacking = [(path, column) for path, column in self._expected if first[column] is None]
+        return {path for path, column in lacking if cells[:, column].tolist().count(None) == len(cells)}
 
     def _believable(self, times: Floats, messages: Messages, now: float) -> Floats:
         """A missing or impossible time mustn't age the model, as the present would in an old backlog.
@@ -145,27 +223,3 @@ class EventDecoder:
             return times
         stamps = np.array(messages.timestamps()) / 1000
         return np.where(usable, times, np.where(stamps < 0, self._newest_time, np.minimum(stamps, now)))
-
-    def _follow_paths(self, top: dict[str, Any], skipped: set[int], misfits: Misfits) -> dict[str, Sequence[Any]]:
-        if not (root := self._config.fields.root):
-            return {path: _follow(top, path, None) for path in self._wanted}
-        bodies = _follow(top, root, msgspec.UNSET)
-        for row, body in enumerate(bodies):
-            if body is None:  # a change event for a deleted row
-                skipped.add(row)
-            elif not isinstance(body, dict) and row not in skipped:
-                misfits[row] = Misfit(f"{root}: expected an object at fields.root", "missing_field")
-        return {path: [dig(body, path) for body in bodies] for path in self._wanted}
-
-
-def _is_absent(column: Any) -> bool:
-    if isinstance(column, np.ndarray):
-        return bool(np.isnan(column).all())
-    return all(value is None for value in (column.distinct if isinstance(column, Coded) else column))
-
-
-def _follow(top: dict[str, Sequence[Any]], path: str, absent: object) -> Sequence[Any]:
-    head, dot, rest = path.partition(".")
-    if not dot:
-        return top[path]
-    return [dig(parent, rest, absent) if flat is absent else flat for flat, parent in zip(top[path], top[head])]

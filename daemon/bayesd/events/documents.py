@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from bayesd.errors import Misfit
 from bayesd.events.messages import Messages
 from bayesd.features.values import JSON_TYPES, Misfits
-from bayesd.numeric.arrays import Ints, objects
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_DEPTH = 200
+OPENING_BRACKET = ord("[")
 JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
@@ -38,7 +38,7 @@ def encode_object(event: object) -> bytes:
         event = {key: each.decode(errors="replace") if type(each) is bytes else each for key, each in event.items()}
     try:
         encoded = _encoder.encode(event)
-        if b"null" not in encoded or not _has_infinity(event):  # msgspec writes infinity as null
+        if encoded.find(b"null") < 0 or not _has_infinity(event):  # msgspec writes infinity as null
             return encoded
     except (ValueError, msgspec.EncodeError):  # half of a surrogate pair, or a Decimal that is NaN
         pass
@@ -81,14 +81,13 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 def parse_objects(values: list[bytes | None], misfits: Misfits) -> list[Any]:
     """Whole objects; None for a tombstone or a misfit."""
     check_limits(values, misfits)
-    return parse_each(values, range(len(values)), parse_object, misfits)
+    return parse_each(values, parse_object, misfits)
 
 
-def parse_each(values: list[bytes | None], rows: range, parse: Callable[[Any], Any], misfits: Misfits) -> list[Any]:
+def parse_each(values: list[bytes | None], parse: Callable[[Any], Any], misfits: Misfits) -> list[Any]:
     documents = []
-    for row in rows:
+    for row, value in enumerate(values):
         try:
-            value = values[row]
             documents.append(None if value is None or row in misfits else _parse_one(value, parse))
         except Misfit as misfit:
             misfits[row] = misfit
@@ -124,29 +123,23 @@ def dig(document: Any, path: str, default: object = None) -> Any:
 
 
 def check_limits(values: list[bytes | None], misfits: Misfits) -> None:
-    present = [value or b"" for value in values] if None in values else cast(list[bytes], values)
-    lengths = np.fromiter(map(len, present), np.int64, len(present))
-    # Nesting takes two bytes a level. Short of that, an event has too many openings only if it isn't JSON.
-    long = (lengths > 2 * MAX_DEPTH).nonzero()[0]
-    if not len(long):
-        return
-    openings = _openings(objects(present).take(long).tolist(), lengths[long])
-    for row in long[(openings > MAX_DEPTH) | (lengths[long] > MAX_EVENT_BYTES)].tolist():
-        if lengths[row] > MAX_EVENT_BYTES:
-            misfits[row] = Misfit(f"{lengths[row]} bytes, over the limit of {MAX_EVENT_BYTES}", "too_large")
+    for row, value in enumerate(values):
+        # Nesting takes two bytes a level. Short of that, an event has too many openings only if it isn't JSON.
+        if not value or len(value) <= 2 * MAX_DEPTH:
             continue
-        outside = np.frombuffer(JSON_STRING.sub(b"", values[row] or b""), np.uint8) | 0x20
-        if np.cumsum((outside == ord("{")).astype(int) - (outside == ord("}"))).max(initial=0) > MAX_DEPTH:
+        if len(value) > MAX_EVENT_BYTES:
+            misfits[row] = Misfit(f"{len(value)} bytes, over the limit of {MAX_EVENT_BYTES}", "too_large")
+        elif _is_too_deep(value):
             misfits[row] = Misfit(f"nested more than {MAX_DEPTH} levels deep", "too_deep")
 
 
-def _openings(values: list[bytes], lengths: Ints) -> Ints:
-    """How many [ and { each has, or one more."""
-    if not any(b"[" in value or value.rfind(b"{") > 0 for value in values):  # searching is faster than counting
-        return np.ones_like(lengths)
-    data = np.frombuffer(b"".join(values), np.uint8)
-    places = (data | 0x20 == ord("{")).nonzero()[0]  # the bit that tells [ from {
-    return np.asarray(np.diff(places.searchsorted(lengths.cumsum()), prepend=0))
+def _is_too_deep(value: bytes) -> bool:
+    is_flat = OPENING_BRACKET not in value and value.rfind(b"{") <= 0  # searching is faster than counting
+    if is_flat or value.count(b"[") + value.count(b"{") <= MAX_DEPTH:
+        return False
+    outside = np.frombuffer(JSON_STRING.sub(b"", value), np.uint8) | 0x20  # the bit that tells [ from {
+    depths = np.cumsum((outside == ord("{")).astype(int) - (outside == ord("}")))
+    return bool(depths.max(initial=0) > MAX_DEPTH)
 
 
 def _parse_one(value: bytes, parse: Callable[[Any], Any]) -> Any:

@@ -1,41 +1,25 @@
-"""Predictions as JSON. msgspec encodes each value; a class's name is encoded once, not once for each event."""
+"""Predictions: by column as the engine gives them, and one by one as they are published."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from bayesd.events.events import Events
-from bayesd.numeric.arrays import Floats, Ints, Objects, objects
+from bayesd.numeric.arrays import Floats2, Ints, Ints2, objects
 from bayesd.numeric.coded import Coded
 
-CHANCES_AT_ONCE = 4000  # so that the pieces stay in the CPU's cache
+ABSTENTIONS = ("too_few_classes", "no_known_feature", "below_min_probability")  # the first that applies is given
+OUTCOMES = [None, *ABSTENTIONS]
+ANSWERED, TOO_FEW_CLASSES, NO_KNOWN_FEATURE, BELOW_MIN_PROBABILITY = range(4)
 
 
-@dataclass
-class Predictions:
-    events: Events
-    labels: Coded  # None for an abstention
-    reasons: Coded  # for an abstention
-    classes: list[str]
-    ranking: Ints  # [event, rank], the most probable class first; -1 where its tenant has no more
-    chances: Floats  # [event, rank]
-    explanations: list[dict[str, Any] | None] | None
-    version: int  # of the model
-
-    def listed(self) -> Iterable[dict[str, float]]:
-        names = objects([*self.classes, None]).take(self.ranking).tolist()
-        if self.ranking.min(initial=0) < 0:
-            names = [list(filter(None, each)) for each in names]
-        return map(dict, map(zip, names, self.chances.tolist()))
-
-
-class Ending(msgspec.Struct, omit_defaults=True, gc=False):
-    """What follows `id`, `label` and `probabilities`."""
-
+class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    label: str | None
+    probabilities: dict[str, float]
     model_version: int
     tenant: str = ""
     reason: str | None = None
@@ -43,24 +27,61 @@ class Ending(msgspec.Struct, omit_defaults=True, gc=False):
     event: dict[str, Any] | None = None
 
 
+class Predictions(msgspec.Struct):
+    events: Events
+    names: list[str | None]  # the classes, and then None
+    chosen: Ints  # each event's label, as a place in `names`
+    outcomes: Ints  # places in OUTCOMES
+    ranking: Ints2  # [event, rank], the most probable class first; None's place where its tenant has no more
+    chances: Floats2  # [event, rank]
+    explanations: list[dict[str, Any] | None] | None
+    version: int  # of the model
+    is_padded: bool  # whether any ranking may have None in it
+
+    @property
+    def labels(self) -> Coded:
+        """None for an abstention."""
+        return Coded.picked(self.names, self.chosen)
+
+    @property
+    def reasons(self) -> Coded:
+        return Coded.picked(OUTCOMES, self.outcomes)
+
+    def listed(self) -> list[dict[Any, float]]:
+        """Each event's most probable classes, with their probabilities."""
+        width = self.ranking.shape[1]
+        names = map(self.names.__getitem__, self.ranking.ravel().tolist())
+        chances = iter(self.chances.ravel().tolist())
+        if width == 2:  # the usual case, written out, takes half the time
+            listed = [{first: most, second: less} for first, second, most, less in zip(names, names, chances, chances)]
+        else:
+            pairs = zip(names, chances)
+            listed = [dict(islice(pairs, width)) for _ in range(len(self.ranking))]
+        if self.is_padded:
+            for each in listed:
+                each.pop(None, None)
+        return listed
+
+    def each(self) -> Iterator[Prediction]:
+        events = self.events
+        included: Iterable[Any] = repeat(None)
+        if events.included:
+            included = [dict(zip(events.included, values)) for values in zip(*events.included.values())]
+        return map(
+            Prediction,
+            events.ids.tolist(),
+            map(self.names.__getitem__, self.chosen.tolist()),
+            self.listed(),
+            repeat(self.version),
+            events.tenants.tolist(),
+            map(OUTCOMES.__getitem__, self.outcomes.tolist()),
+            self.explanations or repeat(None),
+            included,
+        )
+
+
 def encode_predictions(predictions: Predictions) -> list[bytes]:
-    ids = predictions.events.ids
-    listed = predictions.ranking.shape[1]
-    labels = _pieces(b',"label":%b,"probabilities":{', predictions.labels.distinct).take(predictions.labels.codes)
-    first_name, later_name = (_pieces(each, predictions.classes, b"") for each in (b"%b:", b",%b:"))
-    endings = _endings(predictions)
-    encoded: list[bytes] = []
-    size = CHANCES_AT_ONCE // (listed + 1) + 1
-    for start in range(0, len(ids), size):
-        rows = slice(start, start + size)
-        chances = _encode(predictions.chances[rows].ravel().tolist())[1:-1].split(b",")
-        for unlisted in (predictions.ranking[rows].ravel() < 0).nonzero()[0].tolist():
-            chances[unlisted] = b""
-        columns = [repeat(b'{"id":'), map(_encode, ids[rows].tolist()), labels[rows].tolist()]
-        for rank, classes in enumerate(predictions.ranking[rows].T):
-            columns += (later_name if rank else first_name).take(classes).tolist(), chances[rank::listed]
-        encoded += map(b"".join, zip(*columns, endings[rows].tolist()))
-    return encoded
+    return list(map(encode_json, predictions.each()))
 
 
 def in_order(parts: list[Predictions], values: Iterable[Iterable[Any]]) -> tuple[Ints, list[Any]]:
@@ -73,22 +94,4 @@ def in_order(parts: list[Predictions], values: Iterable[Iterable[Any]]) -> tuple
     return rows[order], objects(flat).take(order).tolist()
 
 
-def _endings(predictions: Predictions) -> Objects:
-    def ending(*fields: Any) -> bytes:
-        return b"}," + _encode(Ending(predictions.version, *fields))[1:]
-
-    tenants = predictions.events.tenants
-    reasons = predictions.reasons
-    included = predictions.events.included
-    if not included and not predictions.explanations and len(tenants.distinct) == 1:
-        return objects([ending(*tenants.distinct, reason) for reason in reasons.distinct]).take(reasons.codes)
-    events = [dict(zip(included, values)) for values in zip(*included.values())] or repeat(None)
-    fields = tenants.tolist(), reasons.tolist(), predictions.explanations or repeat(None), events
-    return np.fromiter(map(ending, *fields), object)
-
-
-def _pieces(template: bytes, values: list[Any], *more: bytes) -> Objects:
-    return objects([*(template % _encode(value) for value in values), *more])
-
-
-_encode = msgspec.json.Encoder().encode
+encode_json = msgspec.json.Encoder().encode

@@ -1,19 +1,19 @@
 """A batch's events, by column."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
-from bayesd.features.base import Feature, Values
 from bayesd.features.examples import Example
-from bayesd.numeric.arrays import Flags, Floats, Ints, Objects
+from bayesd.features.reading import FeatureReader
+from bayesd.numeric.arrays import Flags, Floats, Ints, Objects, objects
 from bayesd.numeric.coded import Coded
+from bayesd.statistics.feature_values import FeatureValues, Places, Spellings
 
 
-@dataclass
-class Events:
+class Events(Struct, dict=True):
     """Valid events, by column."""
 
     rows: Ints  # of the messages that they came from
@@ -23,22 +23,16 @@ class Events:
     weights: Floats
     times: Floats
     arrived: Floats  # in Kafka; windows and label delays run from this
-    features: dict[str, Values]
-    included: dict[str, Objects] = field(default_factory=dict)
-    unchanged: dict[int, list[str]] = field(default_factory=dict)  # by row, features that a change event left out
-    absent: set[str] = field(default_factory=set)  # configured paths that none of the batch's events had
+    features: FeatureValues
+    included: dict[str, Objects] = {}
+    unchanged: dict[int, list[str]] = {}  # by row, features that a change event left out
+    absent: set[str] = set()  # configured paths that none of the batch's events had
 
     @classmethod
-    def empty(cls) -> "Events":
-        rows = np.zeros(0, np.int64)
-        numbers = np.zeros(0)
-        return cls(rows, np.empty(0, object), Coded([], rows), Coded([], rows), numbers, numbers, numbers, {})
-
-    @classmethod
-    def of_examples(cls, examples: Sequence[Example], features: Mapping[str, Feature]) -> "Events":
-        """Their rows are their places among the examples, and they have no ids."""
+    def of_examples(cls, examples: Sequence[Example], reader: FeatureReader) -> "Events":
+        """Their rows are their places among the examples, and they have no ids. The reader's columns are in order."""
         times = np.array([example.time for example in examples])
-        values = {name: [example.features.get(name) for example in examples] for name in features}
+        cells = objects([value for example in examples for value in map(example.features.get, reader.features)])
         return cls(
             rows=np.arange(len(examples)),
             ids=np.empty(len(examples), object),
@@ -47,12 +41,30 @@ class Events:
             weights=np.array([example.weight for example in examples]),
             times=times,
             arrived=times,
-            features={name: feature.read(values[name], {}) for name, feature in features.items()},
+            features=reader.read(cells.reshape(len(examples), -1), {}),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Events"], first_rows: Sequence[int]) -> "Events":
+        """Each part's rows count from its own first."""
+        moved = list(zip(parts, first_rows))
+        return cls(
+            np.concatenate([part.rows + first for part, first in moved]),
+            np.concatenate([part.ids for part in parts]),
+            Coded.concatenate([part.tenants for part in parts]),
+            Coded.concatenate([part.labels for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.times for part in parts]),
+            np.concatenate([part.arrived for part in parts]),
+            FeatureValues.concatenate([part.features for part in parts]),
+            {path: np.concatenate([part.included[path] for part in parts]) for path in parts[0].included},
+            {row + first: names for part, first in moved for row, names in part.unchanged.items()},
+            set.intersection(*(part.absent for part in parts)),
         )
 
     def as_examples(self, learned_at: Ints) -> list[Example]:
-        rows = zip(*(column.tolist() for column in self.features.values()))
-        features = (dict(zip(self.features, row)) for row in rows)
+        by_feature = self.features.lists()
+        features = (dict(zip(by_feature, row)) for row in zip(*by_feature.values()))
         columns = self.weights.tolist(), self.times.tolist(), learned_at.tolist(), self.tenants.tolist()
         return list(map(Example, self.labels.tolist(), features, *columns))
 
@@ -65,7 +77,7 @@ class Events:
 
     def take(self, which: Ints) -> "Events":
         """`which` is in order and has no repeats."""
-        return self if len(which) == len(self) else self.reordered(which)
+        return self if len(which) == len(self.rows) else self.reordered(which)
 
     def reordered(self, which: Ints) -> "Events":
         return Events(
@@ -76,11 +88,21 @@ class Events:
             self.weights.take(which),
             self.times.take(which),
             self.arrived.take(which),
-            {name: column[which] for name, column in self.features.items()},
+            self.features.take(which),
             {name: column.take(which) for name, column in self.included.items()},
             self.unchanged,
             self.absent,
         )
+
+
+def _no_events() -> Events:
+    rows = np.zeros(0, np.int64)
+    numbers = np.zeros(0)
+    features = FeatureValues(Places({}, {}, {}), numbers[:, None], rows[:, None], objects([])[:, None], Spellings([]))
+    return Events(rows, objects([]), Coded([], rows), Coded([], rows), numbers, numbers, numbers, features)
+
+
+NO_EVENTS = _no_events()
 
 
 class Absences:

@@ -10,14 +10,14 @@ from bayesd.errors import Misfit
 from bayesd.events.documents import Unframer
 from bayesd.events.messages import Messages
 from bayesd.features.times import read_time
-from bayesd.features.values import Misfits, read_coded, read_each, read_name, read_names, read_numbers
-from bayesd.numeric.arrays import Floats, Objects
+from bayesd.features.values import Misfits, read_each, read_floats, read_name, read_names
+from bayesd.numeric.arrays import Floats
 from bayesd.numeric.coded import Coded
 
 LONGEST_LABEL = LONGEST_TENANT = 200
 LONGEST_ID = 1000
 LARGEST_WEIGHT = 1e9
-MISSING_LABELS = ("", "nan", "NaN")  # the last two as pandas writes them
+MISSING_LABELS = {"", "nan", "NaN"}  # the last two as pandas writes them
 KEY, HEADER = "$key", "$header."
 
 
@@ -56,36 +56,47 @@ def primary_key(key: bytes | None) -> str | None:
         return as_text(key)
 
 
-def read_ids(values: Sequence[Any], misfits: Misfits) -> Objects:
-    return _short_names(values, LONGEST_ID, misfits)
+def read_ids(values: Sequence[Any], misfits: Misfits) -> list[str]:
+    """A missing one is empty."""
+    ids = read_names(values, misfits)
+    _check_lengths(ids, ids, LONGEST_ID, misfits)
+    return ids
 
 
-def read_labels(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
-    labels = read_coded(values, lambda each, found: _short_names(each, LONGEST_LABEL, found), misfits)
+def read_labels(values: Sequence[Any], misfits: Misfits) -> Coded:
+    if values.count(None) == len(values):
+        return Coded.all(None, len(values))
+    names = read_names(values, misfits)
+    labels = Coded.of(names)
+    _check_lengths(names, labels.distinct, LONGEST_LABEL, misfits)
+    if MISSING_LABELS.isdisjoint(labels.distinct):
+        return labels
     return labels.renamed([None if label in MISSING_LABELS else label for label in labels.distinct])
 
 
-def read_tenants(values: Sequence[Any] | Coded, misfits: Misfits) -> Coded:
-    tenants = read_coded(values, lambda each, found: _short_names(each, LONGEST_TENANT, found), misfits)
-    for row in (~tenants.present()).nonzero()[0].tolist():
-        misfits.setdefault(row, Misfit("expected the tenant, which fields.tenant says is here", "missing_field"))
+def read_tenants(values: Sequence[Any], misfits: Misfits) -> Coded:
+    names = read_names(values, misfits)
+    tenants = Coded.of(names)
+    _check_lengths(names, tenants.distinct, LONGEST_TENANT, misfits)
+    if not all(tenants.distinct):
+        for row in (~tenants.present()).nonzero()[0].tolist():
+            misfits.setdefault(row, Misfit("expected the tenant, which fields.tenant says is here", "missing_field"))
     return tenants
 
 
-def _short_names(values: Sequence[Any], longest: int, misfits: Misfits) -> Objects:
-    names = read_names(values, misfits)
-    if max(map(len, filter(None, names.tolist())), default=0) > longest:
+def _check_lengths(names: list[str], distinct: list[str], longest: int, misfits: Misfits) -> None:
+    if names and max(map(len, distinct)) > longest:
         too_long = Misfit(f"longer than {longest} characters", "too_large")
-        misfits.update({row: too_long for row, name in enumerate(names) if name and len(name) > longest})
-    return names
+        misfits.update({row: too_long for row, name in enumerate(names) if len(name) > longest})
 
 
 def read_weights(values: Sequence[Any], misfits: Misfits, missing: float = 1.0) -> Floats:
-    weights = np.nan_to_num(read_numbers(values, misfits), nan=missing)
+    weights = read_floats(values, misfits)
+    weights[np.isnan(weights)] = missing
     for row in ((weights < 0) | (weights > LARGEST_WEIGHT)).nonzero()[0].tolist():
         misfits[row] = Misfit(f"expected a weight from 0 to {LARGEST_WEIGHT:g}", "out_of_range")
     return weights
 
 
 def read_times(values: Sequence[Any], misfits: Misfits) -> Floats:
-    return read_each(values, read_time, misfits).astype(np.float64)
+    return np.array(read_each(values, read_time, misfits), np.float64)

@@ -1,8 +1,9 @@
 """A message as Kafka holds it, a batch of them, and one that was rejected."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from bayesd.features.values import Misfits
 
@@ -29,7 +30,7 @@ class Messages(Protocol):
     def __len__(self) -> int: ...
     def __getitem__(self, row: int) -> Message: ...
     def take(self, rows: Sequence[int]) -> "Messages": ...
-    def followed_by(self, later: Any) -> "Messages": ...
+    def part(self, start: int, end: int) -> "Messages": ...
     def topics(self) -> list[str]: ...
     def partitions(self) -> list[int]: ...
     def timestamps(self) -> list[int]: ...
@@ -38,8 +39,7 @@ class Messages(Protocol):
     def headers(self) -> Sequence[Headers | None]: ...
 
 
-@dataclass
-class MessageList:
+class MessageList(Struct):
     """`Messages` over any objects with the attributes of a `Message`."""
 
     items: Sequence[Message]
@@ -54,8 +54,8 @@ class MessageList:
     def take(self, rows: Sequence[int]) -> "MessageList":
         return MessageList([self.items[row] for row in rows])
 
-    def followed_by(self, later: "MessageList") -> "MessageList":
-        return MessageList([*self.items, *later.items])
+    def part(self, start: int, end: int) -> "MessageList":
+        return MessageList(self.items[start:end])
 
     def topics(self) -> list[str]:
         return [item.topic for item in self.items]

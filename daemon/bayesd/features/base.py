@@ -2,20 +2,30 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from enum import Enum, auto
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from bayesd.features.values import Misfits
-from bayesd.numeric.arrays import Floats
+from bayesd.numeric.arrays import Array, Floats
 from bayesd.settings import ModelSettings, Section
 from bayesd.statistics.catalog import Spec, Table, TableName
 from bayesd.statistics.counts.specs import Counting, Rule
 
-Values = Any  # one feature's column for a batch: an array, or `Coded`, as its kind reads it
+
+class Form(Enum):
+    """Which matrix of `FeatureValues` a feature's values go into."""
+
+    NUMBER = auto()
+    NAME = auto()
+    OTHER = auto()
 
 
 class Feature(Section):
+    form: ClassVar[Form]
+    has_plain_type: ClassVar[bool] = False  # whether `read` would leave any PlainNumber as it is
+
     path: str | None = None
 
     @property
@@ -24,20 +34,22 @@ class Feature(Section):
         """What is counted. Statistics of one basis can't be continued under another."""
 
     @abstractmethod
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Values:
-        """Decoded JSON values to a column, which holds NaN or None where the feature is missing."""
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[Any]:
+        """Decoded JSON values to plain ones. A missing name is empty, and anything else that is missing is None."""
 
     @abstractmethod
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:
         """What it asks the statistics to keep of it."""
 
     @abstractmethod
-    def gauge(self, column: Values) -> Floats:
+    def gauge(self, column: Array) -> Floats:
         """One number for each event whose distribution moves when the feature's does; NaN where missing."""
 
 
 class Terms(Feature):
     """Many terms in each event."""
+
+    form = Form.OTHER
 
     distribution: Literal["multinomial", "bernoulli", "complement"] = "multinomial"
     max_terms: int = Field(default=2_000_000, ge=10)

@@ -1,30 +1,31 @@
 """`kind: category`, and what it has in common with a boolean."""
 
-import zlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from bayesd.features.base import Feature
-from bayesd.features.values import Misfits, read_coded, read_names
-from bayesd.numeric.arrays import Floats
-from bayesd.numeric.coded import Coded
+from bayesd.features.base import Feature, Form
+from bayesd.features.values import Misfits, read_names
+from bayesd.numeric.arrays import Floats, Ints
 from bayesd.settings import ModelSettings
 from bayesd.statistics.catalog import Spec, Table, TableName
 from bayesd.statistics.counts.specs import VALUES, ChoiceSpec
+from bayesd.text.keys import NO_KEY
 
 PSEUDO_COUNT = 0.25
 
 
-def name_numbers(column: Coded) -> Floats:
-    """An arbitrary number for each name."""
-    return np.array([zlib.crc32(name.encode()) if name else np.nan for name in column.distinct]).take(column.codes)
+def name_numbers(keys: Ints) -> Floats:
+    """An arbitrary number for each name's key, and NaN for a missing one."""
+    return np.where(keys == NO_KEY, np.nan, keys >> 32)
 
 
 class Choice(Feature):
     """One name in each event."""
+
+    form = Form.NAME
 
     @property
     def limit(self) -> int:
@@ -34,7 +35,7 @@ class Choice(Feature):
         table = Table(TableName(name, self.basis, VALUES), self.limit)
         return [ChoiceSpec(table, PSEUDO_COUNT, initial_weight=1.0, is_combined=settings.weighted)]
 
-    def gauge(self, column: Coded) -> Floats:
+    def gauge(self, column: Ints) -> Floats:
         return name_numbers(column)
 
 
@@ -50,5 +51,5 @@ class Category(Choice):
     def limit(self) -> int:
         return self.max_terms
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Coded:
-        return read_coded(values, read_names, misfits)
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[str]:
+        return read_names(values, misfits)

@@ -41,7 +41,7 @@ class TermCounts(Terms):
     def basis(self) -> str:
         return "counts (presence)" if self.distribution == "bernoulli" else "counts"
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Array:
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[Any]:
         return read_each(values, read_counts, misfits)
 
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:

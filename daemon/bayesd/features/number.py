@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
-from bayesd.features.base import Feature
+from bayesd.features.base import Feature, Form
 from bayesd.features.values import MISSING_WORDS, Misfits, read_numbers
 from bayesd.numeric.arrays import Array, Floats
 from bayesd.settings import ModelSettings
@@ -26,6 +25,9 @@ def _is_base64(value: object) -> bool:
 
 
 class Number(Feature):
+    form = Form.NUMBER
+    has_plain_type = True
+
     kind: Literal["number"]
     distribution: Literal["auto", "gaussian", "lognormal", "poisson", "histogram"] = "auto"
     scale: int | None = Field(default=None, ge=-100, le=100)
@@ -34,8 +36,8 @@ class Number(Feature):
     def basis(self) -> str:
         return {"lognormal": "number (logarithm)", "poisson": "number (count)"}.get(self.distribution, "number")
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Array:
-        if self.scale is not None and not isinstance(values, np.ndarray):
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[float | None]:
+        if self.scale is not None:
             values = [{"value": each, "scale": self.scale} if _is_base64(each) else each for each in values]
         return read_numbers(values, misfits)
 

@@ -24,7 +24,7 @@ class Text(Terms):
     def basis(self) -> str:
         return "text (presence)" if self.distribution == "bernoulli" else "text"
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Array:
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[str | None]:
         return read_texts(values, misfits)
 
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from bayesd.features.base import Feature
+from bayesd.features.base import Feature, Form
 from bayesd.features.times import read_local_time
 from bayesd.features.values import Misfits, read_each
 from bayesd.numeric.arrays import Array, Floats
@@ -19,14 +17,16 @@ PSEUDO_COUNT = 2.0
 class Time(Feature):
     """The hour of the day and the day of the week, by the clock that the time was written by."""
 
+    form = Form.NUMBER
+
     kind: Literal["time"]
 
     @property
     def basis(self) -> str:
         return "time"
 
-    def read(self, values: Sequence[Any], misfits: Misfits) -> Array:
-        return read_each(values, read_local_time, misfits).astype(np.float64)
+    def read(self, values: Sequence[Any], misfits: Misfits) -> list[float | None]:
+        return read_each(values, read_local_time, misfits)
 
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:
         tables = [Table(TableName(name, self.basis, part), limit=24) for part in (HOUR, WEEKDAY)]

@@ -4,21 +4,23 @@ import base64
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from bayesd.errors import Misfit
-from bayesd.numeric.arrays import Floats, Objects, objects
-from bayesd.numeric.coded import Coded
+from bayesd.numeric.arrays import Floats
 
 LARGEST_NUMBER = 1e30
 LONGEST_DECIMAL = 200
 JSON_TYPES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 MISSING_WORDS = frozenset(["", "nan", "na", "n/a", "null", "none", "\\n", "?"])  # as R, SQL and others write it
-NAME_TYPES = {str, type(None)}
-NUMBER_TYPES = {float, int, type(None)}
+TEXT_TYPES = {str, type(None)}
 
+# What `read_number` would leave as it is, so that msgspec can check it instead.
+PlainNumber = Annotated[float, msgspec.Meta(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)] | None
+PLAIN_NUMBERS = list[PlainNumber]
 Misfits = dict[int, Misfit]
 
 
@@ -77,22 +79,24 @@ def read_number(value: object) -> float:
     return float(value)
 
 
-def read_each(values: Sequence[Any], read: Callable[[Any], object], misfits: Misfits) -> Objects:
+def read_each(values: Sequence[Any], read: Callable[[Any], Any], misfits: Misfits, missing: object = None) -> list[Any]:
     """Reads a column value by value. Misfits are noted by row and read as missing."""
-    column = np.empty(len(values), object)
+    column = []
     for row, value in enumerate(values):
         try:
-            column[row] = read(value)
+            column.append(read(value))
         except Misfit as misfit:
             misfits[row] = misfit
+            column.append(missing)
     return column
 
 
-def read_names(values: Sequence[Any], misfits: Misfits) -> Objects:
-    types = set(map(type, values))
-    if types <= NAME_TYPES:
-        return objects(values)
-    return objects(list(map(str, values))) if types == {int} else read_each(values, read_name, misfits)
+def read_names(values: Sequence[Any], misfits: Misfits) -> list[str]:
+    """A missing one is empty."""
+    try:
+        return [value if type(value) is str else "" if value is None else read_name(value) or "" for value in values]
+    except Misfit:
+        return [name or "" for name in read_each(values, read_name, misfits)]
 
 
 def read_text(value: object) -> str | None:
@@ -102,29 +106,17 @@ def read_text(value: object) -> str | None:
     return read_name(value)
 
 
-def read_texts(values: Sequence[Any], misfits: Misfits) -> Objects:
-    return objects(values) if set(map(type, values)) <= NAME_TYPES else read_each(values, read_text, misfits)
+def read_texts(values: Sequence[Any], misfits: Misfits) -> list[str | None]:
+    return list(values) if TEXT_TYPES.issuperset(map(type, values)) else read_each(values, read_text, misfits)
 
 
-def read_coded(
-    values: Sequence[Any] | Coded, read: Callable[[Sequence[Any], Misfits], Objects], misfits: Misfits
-) -> Coded:
-    """Of a column that is coded already, each distinct value is read once."""
-    if not isinstance(values, Coded):
-        return Coded.of(read(values, misfits).tolist())
-    by_code: Misfits = {}
-    column = values.renamed(read(values.distinct, by_code).tolist())
-    if by_code:
-        misfits.update({row: by_code[code] for row, code in enumerate(values.codes.tolist()) if code in by_code})
-    return column
+def read_numbers(values: Sequence[Any], misfits: Misfits) -> list[float | None]:
+    try:
+        return msgspec.convert(values, PLAIN_NUMBERS)
+    except msgspec.ValidationError:
+        return read_each(values, read_number, misfits)
 
 
-def read_numbers(values: Sequence[Any], misfits: Misfits) -> Floats:
-    if isinstance(values, np.ndarray) or set(map(type, values)) <= NUMBER_TYPES:
-        try:
-            numbers = np.asarray(values, np.float64)
-            if not (np.abs(numbers) > LARGEST_NUMBER).any():
-                return numbers
-        except OverflowError:
-            pass
-    return read_each(values, read_number, misfits).astype(np.float64)
+def read_floats(values: Sequence[Any], misfits: Misfits) -> Floats:
+    """The same as an array, with NaN for a missing one."""
+    return np.array(read_numbers(values, misfits), np.float64)

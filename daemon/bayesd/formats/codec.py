@@ -14,10 +14,10 @@ FORMAT = 4
 LARGEST_DECODED = 16 << 30
 # An array is stored as [type, shape, bytes]. The type is numpy's name for what the bytes hold, after a letter that
 # says what to make of them. With no letter, whole numbers become int64.
-STORED_TYPES = {"<f8", "<f4", "<i8", "<i2", "<u4", "<u2", "|u1"}
+STORED_TYPES = {"<f8", "<f4", "<f2", "<i8", "<i2", "<u4", "<u2", "|u1"}
 TYPES_BY_LETTER = {"f": np.float64, "h": np.int16, "b": np.uint8}
 LETTERS = {np.dtype(dtype): letter for letter, dtype in TYPES_BY_LETTER.items()}
-FEW, MANY = 16, 4096  # numbers: too few to be worth narrowing, and too many to try as float32
+FEW, MANY = 150, 50_000  # numbers: too few to be worth narrowing, and too many to try as shorter floats
 
 
 class Damaged(Exception):
@@ -42,10 +42,16 @@ def check_format(found: int, what: str) -> None:
         raise UserError(f"{what} has format {found}, and this bayesd reads up to {FORMAT}. Upgrade bayesd.")
 
 
-def _pack_array(array: Array) -> tuple[str, tuple[int, ...], memoryview]:
-    stored = _narrowed(array) if array.size > FEW and array.itemsize > 1 else array
-    stored = np.ascontiguousarray(stored, stored.dtype.newbyteorder("<"))
-    return LETTERS.get(array.dtype, "") + stored.dtype.str, array.shape, stored.reshape(-1).view(np.uint8).data
+def _pack_array(array: Array) -> tuple[str, tuple[int, ...], bytes | memoryview]:
+    if array.size <= FEW:
+        return _type_name(array.dtype, array.dtype), array.shape, array.tobytes()
+    stored = np.ascontiguousarray(_narrowed(array) if array.itemsize > 1 else array)
+    return _type_name(array.dtype, stored.dtype), array.shape, stored.reshape(-1).view(np.uint8).data
+
+
+@cache
+def _type_name(meant: np.dtype[Any], stored: np.dtype[Any]) -> str:
+    return LETTERS.get(meant, "") + stored.str
 
 
 def _narrowed(array: Array) -> Array:
@@ -55,10 +61,11 @@ def _narrowed(array: Array) -> Array:
         if array.dtype.kind == "i" or (whole == array).all():
             return whole
     if array.dtype.kind == "f" and array.size < MANY:
-        with np.errstate(over="ignore", under="ignore"):
-            single = array.astype(np.float32)
-        if (single == array).all():
-            return single
+        for dtype in np.float16, np.float32:
+            with np.errstate(over="ignore", under="ignore"):
+                shorter = array.astype(dtype)
+            if (shorter == array).all():
+                return shorter
     return array
 
 

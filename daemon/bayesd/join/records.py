@@ -187,7 +187,8 @@ def _pending(events: Events, predictions: list[Predictions]) -> Any:
     _, labels = in_order(predictions, (each.labels.tolist() for each in predictions))
     published[~events.labeled] = objects(listed)
     decided[~events.labeled] = objects(labels)
-    features = map(_feature_map(tuple(events.features)), *(column.tolist() for column in events.features.values()))
+    by_feature = events.features.lists()
+    features = map(_feature_map(tuple(by_feature)), *by_feature.values())
     unchanged = map(events.unchanged.get, events.rows.tolist(), repeat(()))
     numbers = events.times.tolist(), events.weights.tolist(), events.arrived.tolist()
     pending = map(

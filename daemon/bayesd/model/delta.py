@@ -7,7 +7,7 @@ from operator import add, or_
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bayesd.calibration import Calibration
 from bayesd.model.half_life import Period, fading
@@ -19,6 +19,7 @@ from bayesd.statistics.kinds import STATISTICS
 from bayesd.statistics.protocol import Addend, Record, are_amounts
 
 MOST_CLASSES = 20_000  # of a tenant. Replicas that race can pass `max_classes`, and a class's index has 15 bits.
+MOST_PACKED_DELTAS, MOST_PACKED_EVENTS = 20, 200
 
 if TYPE_CHECKING:
     AnyRecord = Record
@@ -84,6 +85,13 @@ class Update(Struct, array_like=True, omit_defaults=True):
     @property
     def events(self) -> int:
         return sum(delta.events for delta in self.deltas)
+
+    def packed(self) -> "Update":
+        """For the log. Only a trickle's update is worth it: a large one is small beside its events already."""
+        if len(self.deltas) > MOST_PACKED_DELTAS or self.events > MOST_PACKED_EVENTS:
+            return self
+        deltas = [structs.replace(each, records=[record.packed() for record in each.records]) for each in self.deltas]
+        return structs.replace(self, deltas=deltas)
 
 
 def sum_deltas(deltas: Sequence[Delta]) -> Delta:

@@ -7,13 +7,14 @@ from typing import Any
 from bayesd.calibration import Weightings
 from bayesd.errors import UserError
 from bayesd.features.base import Feature
+from bayesd.features.reading import FeatureReader
 from bayesd.model.model import Model
 from bayesd.model.tenant import CLASS_BYTES, STORE_BYTES, TENANT_BYTES
 from bayesd.settings import ModelSettings
 from bayesd.statistics.catalog import Addition, Catalog
 from bayesd.statistics.columns import PAIRS, LayoutBuilder
 from bayesd.statistics.kinds import STATISTICS
-from bayesd.statistics.protocol import FeatureColumns, Scorer
+from bayesd.statistics.protocol import Scorer
 
 Observed = dict[Scorer[Any, Any], Any]  # what each scorer has read of some events
 
@@ -30,7 +31,9 @@ class Layout:
         self._specs = [spec for own in specs.values() for spec in own]
         self.catalog = catalog.with_features(specs)
 
-        builder = LayoutBuilder(list(self.features), settings, self.catalog)
+        # For examples. It places their features as the config's decoder does an event's.
+        self.reader = FeatureReader(features, {name: column for column, name in enumerate(features)})
+        builder = LayoutBuilder(list(self.features), self.reader.places, settings, self.catalog)
         self.scorers = self._build_scorers(builder)
         self.columns = builder.columns
         self.weightings = Weightings(self.columns, are_learned=settings.weighted)
@@ -40,7 +43,7 @@ class Layout:
     def scorers_apart(self) -> list[Scorer[Any, Any]]:
         """Those for events that were learned before the model looked at features together."""
         uncombined = Catalog(self.catalog.tables, [Addition(list(self.features), [])])
-        return self._build_scorers(LayoutBuilder(list(self.features), self.settings, uncombined))
+        return self._build_scorers(LayoutBuilder(list(self.features), self.reader.places, self.settings, uncombined))
 
     @cached_property
     def columns_by_title(self) -> dict[str, list[int]]:
@@ -64,10 +67,6 @@ class Layout:
 
     def _build_scorers(self, builder: LayoutBuilder) -> list[Scorer[Any, Any]]:
         return [scorer for statistic in STATISTICS for scorer in statistic.scorers(self._specs, builder)]
-
-
-def observe(scorers: list[Scorer[Any, Any]], columns: FeatureColumns, event_count: int) -> Observed:
-    return {scorer: scorer.observe(columns, event_count) for scorer in scorers}
 
 
 def check_features(features: Mapping[str, Feature], model: Model) -> None:

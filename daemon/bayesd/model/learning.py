@@ -8,7 +8,7 @@ from bayesd.model.delta import Delta
 from bayesd.model.half_life import share_left, share_left_since
 from bayesd.model.layout import Layout, Observed
 from bayesd.model.tenant import TenantView
-from bayesd.numeric.arrays import Floats, Ints, sum_by
+from bayesd.numeric.arrays import Floats, Ints, ones, sum_by
 from bayesd.numeric.coded import Coded
 from bayesd.statistics.protocol import Labeled
 
@@ -22,8 +22,10 @@ class LabeledEvents(NamedTuple):
 
 def teach(layout: Layout, tenant: TenantView, observed: Observed, labeled: LabeledEvents) -> Delta:
     count = len(labeled.events)
-    newest = float(labeled.times.max())
-    shares = share_left(layout.settings.half_life, np.arange(count)[::-1], newest - labeled.times)
+    newest = float(labeled.times[labeled.times.argmax()])  # for a few events, this is quicker than max()
+    shares = ones(count)
+    if half_life := layout.settings.half_life:
+        shares = share_left(half_life, np.arange(count)[::-1], newest - labeled.times)
     delta = _summarise(layout, tenant, observed, labeled, shares)
     delta.events = count
     delta.time = newest
@@ -54,6 +56,6 @@ def _summarise(layout: Layout, tenant: TenantView, observed: Observed, given: La
         labels.distinct,
         sum_by(labeled.classes, labeled.weights, labeled.class_count),
         [record for record in records if record],
-        held_events=float(shares[given.weights > 0].sum()),
+        held_events=float(shares.dot(given.weights > 0)),
         half_life=layout.settings.half_life,
     )

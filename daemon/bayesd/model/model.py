@@ -4,6 +4,7 @@ import heapq
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import add, sub
 
 from bayesd.features.examples import SOLE_TENANT
 from bayesd.model.delta import Delta, Update
@@ -137,7 +138,7 @@ class Model:
         """Out of the totals, while it changes."""
         self.events -= tenant.events
         self.classes -= len(tenant.classes)
-        self.size = Size(*(total - own for total, own in zip(self.size, tenant.size)))
+        self.size = Size(*map(sub, self.size, tenant.size))
 
     def _put_back(self, tenant: Tenant) -> None:
         """One that has no class left gives up its place instead."""
@@ -148,4 +149,4 @@ class Model:
         tenant.changed_at = self.version
         self.events += tenant.events
         self.classes += len(tenant.classes)
-        self.size = Size(*(total + own for total, own in zip(self.size, tenant.size)))
+        self.size = Size(*map(add, self.size, tenant.size))

@@ -18,9 +18,14 @@ weighting".
 
 A fifth of all mail is spam. The word "cash" is in 60% of spam, and in 5% of the rest:
 
->>> evidence = np.log([[[0.2, 0.8], [0.6, 0.05]]])
->>> scores = weighted_sum(evidence, np.array([1.0, 1.0]))
->>> softmax(scores).round(2).tolist()
+>>> cash = Evidence(
+...     sums=np.log([[[0.6, 0.05]]]),
+...     groups=np.array([0, 0]),
+...     factors=np.array([1.0, 1.0]),
+...     is_known=np.array([True]),
+...     unknown_shares=np.zeros((1, 1)),
+... )
+>>> posterior(cash, np.array([20.0, 80.0]), np.array([1.0])).round(2).tolist()
 [[0.75, 0.25]]
 """
 
@@ -28,36 +33,53 @@ import math
 
 import numpy as np
 
-from bayesd.numeric.arrays import Floats, Floats2, Floats3
-from bayesd.numeric.compiled import kernel
+from bayesd.numeric.arrays import Floats, Floats2
+from bayesd.numeric.compiled import helper, kernel
+from bayesd.statistics.protocol import Evidence, add_evidence
+
+PRIOR_COLUMN = 0
+
+
+@helper
+def _weighted_sum(sums: Floats2, weights: Floats, scores: Floats) -> None:
+    """From one event's evidence as [group, class] to its scores."""
+    for group in range(len(weights)):
+        for label in range(len(scores)):
+            scores[label] += weights[group] * sums[group, label]
+
+
+@helper
+def _softmax(scores: Floats) -> None:
+    """In place. The highest score is taken from all, so that none overflows."""
+    highest = -math.inf
+    for score in scores:
+        highest = max(highest, score)
+    total = 0.0
+    for label in range(len(scores)):
+        scores[label] = math.exp(scores[label] - highest)
+        total += scores[label]
+    for label in range(len(scores)):
+        scores[label] /= total
 
 
 @kernel
-def weighted_sum(evidence: Floats3, weights: Floats) -> Floats2:
-    """From evidence as [event, column, class] to scores as [event, class]."""
-    event_count, column_count, class_count = evidence.shape
-    scores = np.zeros((event_count, class_count), np.float64)
+def posterior(evidence: Evidence, class_weights: Floats, group_weights: Floats) -> Floats2:
+    """Adds the prior to the evidence, and gives P as [event, class]. An event that is all unknown gets the prior."""
+    event_count, _, class_count = evidence.sums.shape
+    total_weight = 0.0
+    for weight in class_weights:
+        total_weight += weight
+    log_prior = np.empty(class_count, np.float64)
+    for label in range(class_count):
+        log_prior[label] = math.log(class_weights[label] / total_weight)
+
+    probabilities = np.zeros((event_count, class_count), np.float64)
     for event in range(event_count):
-        for column in range(column_count):
-            weight = weights[column]
+        add_evidence(evidence, event, PRIOR_COLUMN, log_prior, 1.0)
+        if evidence.is_known[event]:
+            _weighted_sum(evidence.sums[event], group_weights, probabilities[event])
+            _softmax(probabilities[event])
+        else:
             for label in range(class_count):
-                scores[event, label] += weight * evidence[event, column, label]
-    return scores
-
-
-@kernel
-def softmax(scores: Floats2) -> Floats2:
-    """From scores to probabilities. Each event's highest score is taken from all, so that none overflows."""
-    event_count, class_count = scores.shape
-    probabilities = np.empty((event_count, class_count), np.float64)
-    for event in range(event_count):
-        highest = -math.inf
-        for label in range(class_count):
-            highest = max(highest, scores[event, label])
-        total = 0.0
-        for label in range(class_count):
-            probabilities[event, label] = math.exp(scores[event, label] - highest)
-            total += probabilities[event, label]
-        for label in range(class_count):
-            probabilities[event, label] /= total
+                probabilities[event, label] = class_weights[label] / total_weight
     return probabilities

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesd.calibration import Calibration, Weighting
+from bayesd.calibration import Calibration, Weighting, Weights
 from bayesd.model.delta import MOST_CLASSES, Delta
 from bayesd.model.half_life import NEVER_FADED, Period, continued, fading
-from bayesd.numeric.arrays import FADED_AWAY, Flags, Floats, Ints, padded, take_away
+from bayesd.numeric.arrays import FADED_AWAY, ROUNDING, Flags, Floats, Ints
 from bayesd.numeric.coded import Coded
+from bayesd.numeric.compiled import kernel
 from bayesd.statistics.catalog import Catalog
 from bayesd.statistics.kinds import STATISTICS
 from bayesd.statistics.protocol import NO_CLASS, Classes, Found, Record, Scorer, Store
@@ -40,11 +41,11 @@ class TenantView:
         self.calibration = UNCALIBRATED
         self._stores: dict[type[Record], Store] = {}
         self._prepared: dict[Scorer[Any, Any], Any] = {}
-        self._weights: dict[Weighting, Floats] = {}
+        self._weights: dict[Weighting, Weights] = {}
 
     @property
     def mean_event_weight(self) -> float:
-        total = float(self.class_weights.sum())
+        total: float = sum(self.class_weights.tolist())
         return total / self.held_events if total and self.held_events > FADED_AWAY else 1.0
 
     def weights_by_class(self) -> dict[str, float]:
@@ -65,10 +66,10 @@ class TenantView:
             self._prepared[scorer] = scorer.prepare(self.store(scorer.record_type), classes)
         return self._prepared[scorer]
 
-    def column_weights(self, weighting: Weighting) -> Floats:
+    def best_weights(self, weighting: Weighting) -> Weights:
         """They last until the calibration's loss changes."""
         if weighting not in self._weights:
-            self._weights[weighting] = weighting.best(self.calibration.loss)[weighting.of_columns]
+            self._weights[weighting] = weighting.best(self.calibration.loss)
         return self._weights[weighting]
 
     def overlay(self) -> "TenantView":
@@ -84,7 +85,8 @@ class TenantView:
         if delta.classes or delta.events:
             factor = self._move_clocks(delta)
             self._merge_sums(delta, -factor if delta.undo else factor)
-            self._keep_classes(self.class_weights > FADED_AWAY)
+            if min(self.class_weights.tolist(), default=1) <= FADED_AWAY:
+                self._keep_classes(self.class_weights > FADED_AWAY)
         if delta.calibration:
             self.calibration += delta.calibration
             if delta.calibration.loss:
@@ -111,12 +113,10 @@ class TenantView:
             held_events = float(delta.class_weights.sum()) / self.mean_event_weight
         self.held_events = max(self.held_events + held_events * factor, 0.0)
 
-        changes = delta.class_weights * factor
-        classes = self._place_classes(delta.classes, is_wanted=changes > FADED_AWAY)
-        is_placed = classes != NO_CLASS
-        weights = padded(self.class_weights, len(self.classes)).copy()
-        weights[classes[is_placed]] = take_away(weights[classes[is_placed]], -changes[is_placed])
-        self.class_weights = weights
+        classes = self._place_classes(delta, factor)
+        self.class_weights = _merged_weights(
+            self.class_weights, len(self.classes), delta.class_weights, classes, factor
+        )
 
         for record in delta.records:
             if type(record) not in self._stores:
@@ -124,17 +124,17 @@ class TenantView:
             self._stores[type(record)].merge(record, classes, factor)
         self._prepared = {}
 
-    def _place_classes(self, labels: list[str], is_wanted: Flags) -> Ints:
-        """Their indexes. A new one is added if it is wanted, and otherwise gets NO_CLASS."""
-        new = [label for label, wanted in zip(labels, is_wanted.tolist()) if wanted and label not in self.class_indexes]
+    def _place_classes(self, delta: Delta, factor: float) -> Ints:
+        """The indexes of its classes. A new one is added if it brings any weight, and otherwise gets NO_CLASS."""
+        labels = delta.classes
+        weights = zip(labels, delta.class_weights.tolist())
+        new = [label for label, weight in weights if label not in self.class_indexes and weight * factor > FADED_AWAY]
         if new:
             self._set_classes([*self.classes, *new][:MOST_CLASSES])
         return np.array([self.class_indexes.get(label, NO_CLASS) for label in labels], np.int64)
 
     def _keep_classes(self, is_kept: Flags) -> None:
         """Drops the others, and closes the gaps that they leave."""
-        if is_kept.all():
-            return
         new_indexes = np.where(is_kept, is_kept.cumsum() - 1, NO_CLASS)
         for store in self._stores.values():
             store.renumber(new_indexes)
@@ -147,6 +147,19 @@ class TenantView:
     def _set_classes(self, classes: list[str]) -> None:
         self.classes = classes
         self.class_indexes = {label: index for index, label in enumerate(classes)}
+
+
+@kernel
+def _merged_weights(held: Floats, class_count: int, added: Floats, classes: Ints, factor: float) -> Floats:
+    """A weight that is taken back stops at zero, and lands on it exactly."""
+    weights = np.zeros(class_count, np.float64)
+    for label, weight in enumerate(held):
+        weights[label] = weight
+    for own, label in enumerate(classes):
+        if label != NO_CLASS:
+            after = weights[label] + added[own] * factor
+            weights[label] = after if after > ROUNDING * weights[label] else 0.0
+    return weights
 
 
 class Size(NamedTuple):
@@ -192,16 +205,19 @@ class Tenant(TenantView):
         stores = self._stores.values()
         own = TENANT_BYTES + STORE_BYTES * len(stores) + CLASS_BYTES * len(self.classes)
         own += self.calibration.loss.nbytes if self.calibration.loss else 0
-        return Size(
-            total=own + sum(store.nbytes for store in stores),
-            fixed=own + sum(store.fixed_bytes for store in stores),
-            evictable=sum(store.evictable_bytes for store in stores),
-        )
+        total = fixed = own
+        evictable = 0
+        for store in stores:
+            total += store.nbytes
+            fixed += store.fixed_bytes
+            evictable += store.evictable_bytes
+        return Size(total, fixed, evictable)
 
     def keep_to_limits(self, catalog: Catalog, evictions: Counter[int]) -> None:
         """Counts the keys that it drops in `evictions`, by their table's id."""
         for store in self._stores.values():
-            evictions.update(store.keep_to_limits(catalog))
+            if dropped := store.keep_to_limits(catalog):
+                evictions.update(dropped)
         self._prepared = {}
 
     def shrink(self, evictions: Counter[int]) -> None:

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
+from msgspec import structs
+
 from bayesd.clock import Clock
 from bayesd.errors import Unavailable, UserError
 from bayesd.events.messages import Message
@@ -61,6 +63,8 @@ class ModelLog:
 
     def append(self, writer: Writer, commit: Commit) -> None:
         """In the writer's transaction. The next `sync` waits for it."""
+        # Packing sorts the keys, so this replica must merge the packed form too, or it would evict in another order.
+        commit = structs.replace(commit, update=commit.update.packed())
         record_id, chunks = cut(codec.encode(commit), self._chunk_bytes)
         writer.send(self.partition.topic, chunks, [RECORD] * len(chunks), partition=0)
         self._awaited[record_id] = commit

@@ -1,6 +1,6 @@
 """Array types and helpers. Each type gives its number of dimensions and its element, which `compiled.kernel` reads."""
 
-from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ Array = NDArray[Any]
 TINY = 1e-300  # stands in for zero under a logarithm or a division, so that scores stay finite
 ROUNDING = 1e-10  # what is left of a sum after its own terms are subtracted, relative to the sum
 FADED_AWAY = 2.0**-40  # a weight that counts as none
+SHARED_SIZES = 32
 
 
 def objects(values: Any) -> Objects:
@@ -30,10 +31,34 @@ def objects(values: Any) -> Objects:
     return np.fromiter(values, object, len(values))
 
 
-def side_by_side(columns: Mapping[str, Floats], names: Sequence[str], events: int) -> Floats2:
-    """The named columns as one matrix, [event, name]."""
-    by_name = np.array([columns[name] for name in names], np.float64)
-    return by_name.reshape(len(names), events).T.copy()
+def filled(shape: int | tuple[int, ...], value: float) -> Floats:
+    """What `np.full` gives, in a third of its time for a small array."""
+    array = np.empty(shape)
+    array.fill(value)
+    return array
+
+
+# Making an array takes as long as scoring a few words, so the next four share theirs. Never write into one.
+
+
+@lru_cache(SHARED_SIZES)
+def counting(size: int) -> Ints:
+    return np.arange(size)
+
+
+@lru_cache(SHARED_SIZES)
+def zeros(size: int) -> Ints:
+    return np.zeros(size, np.int64)
+
+
+@lru_cache(SHARED_SIZES)
+def ones(size: int) -> Floats:
+    return np.ones(size)
+
+
+@lru_cache(SHARED_SIZES)
+def no_columns(rows: int, dtype: type) -> Array:
+    return np.empty((rows, 0), dtype)
 
 
 def sum_by(groups: Array, values: Array, group_count: int) -> Floats:

@@ -3,18 +3,17 @@
 import struct
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from itertools import chain, compress, count
+from itertools import compress, count
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from bayesd.numeric.arrays import Flags, Ints, objects
+from bayesd.numeric.arrays import Flags, Floats, Ints, objects, zeros
 
 
-@dataclass
-class Coded:
+class Coded(Struct):
     """A column whose values repeat, each held once: event i has `distinct[codes[i]]`."""
 
     distinct: list[Any]  # each is some event's
@@ -22,13 +21,15 @@ class Coded:
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "Coded":
+        if not values or values.count(values[0]) == len(values):
+            return cls(list(values[:1]), zeros(len(values)))
         coder = Coder()
         codes = coder.code(values)
         return cls(coder.distinct(), codes)
 
     @classmethod
     def all(cls, value: Any, size: int) -> "Coded":
-        return cls([value] * bool(size), np.zeros(size, np.int64))
+        return cls([value] * bool(size), zeros(size))
 
     @classmethod
     def picked(cls, choices: list[Any], codes: Ints) -> "Coded":
@@ -36,12 +37,18 @@ class Coded:
         if len(choices) == 1 and len(codes):
             return cls(choices, codes)
         if len(codes) == 1:
-            return cls([choices[codes[0]]], np.zeros(1, np.int64))
+            return cls([choices[codes[0]]], zeros(1))
         used = np.bincount(codes, minlength=len(choices)) > 0
         if used.all():
             return cls(choices, codes)
         new_codes = used.cumsum() - 1
         return cls(list(compress(choices, used.tolist())), new_codes.take(codes))
+
+    @classmethod
+    def concatenate(cls, columns: Sequence["Coded"]) -> "Coded":
+        coder = Coder()
+        codes = np.concatenate([coder.code(column.distinct).take(column.codes) for column in columns])
+        return cls(coder.distinct(), codes)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -53,6 +60,8 @@ class Coded:
         return self.distinct[self.codes[row]]
 
     def tolist(self) -> list[Any]:
+        if len(self.distinct) == 1:
+            return self.distinct * len(self.codes)
         values: list[Any] = objects(self.distinct).take(self.codes).tolist()
         return values
 
@@ -80,9 +89,10 @@ class Coded:
         place = dict(zip(choices, count()))
         return np.array([place.get(value, -1) for value in self.distinct], np.int64).take(self.codes)
 
-    def counts(self) -> dict[str, int]:
-        """Of the values that are present."""
-        return {value: size for value, size in zip(self.distinct, np.bincount(self.codes).tolist()) if value}
+    def counts(self, weights: Floats | None = None) -> dict[str, int]:
+        """Of the values that are present. With weights, their sums to the nearest whole number."""
+        sizes = np.bincount(self.codes, weights).tolist()
+        return {value: round(size) for value, size in zip(self.distinct, sizes) if value}
 
 
 class Coder:
@@ -91,22 +101,10 @@ class Coder:
     def __init__(self) -> None:
         self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
 
-    def __contains__(self, value: object) -> bool:
-        return value in self._codes
-
     def code(self, values: Sequence[Any]) -> Ints:
         codes = itemgetter(*values)(self._codes) if len(values) > 1 else [self._codes[value] for value in values]
-        return np.frombuffer(struct.Struct(f"{len(codes)}q").pack(*codes), np.int64)  # thrice as fast as np.array
+        packed = bytearray(struct.pack(f"{len(codes)}q", *codes))  # thrice as fast as np.array
+        return np.frombuffer(packed, np.int64)
 
     def distinct(self) -> list[Any]:
         return list(self._codes)
-
-
-def concatenate(columns: Sequence[Any]) -> Any:
-    """Of arrays, or of coded columns."""
-    if not isinstance(columns[0], Coded):
-        return np.concatenate(columns)
-    starts = np.cumsum([0, *(len(column.distinct) for column in columns)])
-    distinct = list(chain.from_iterable(column.distinct for column in columns))
-    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts)])
-    return Coded(distinct, codes).renamed(distinct)

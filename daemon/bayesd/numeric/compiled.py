@@ -1,14 +1,15 @@
 """Compiles the hot loops with numba.
 
 A kernel is called from Python. Its annotations are its one signature, so it is compiled, or read from numba's cache,
-when its module is imported, and no later call can set off a compilation. A helper is compiled into the kernels that
-call it. Arrays must be contiguous and writable.
+when its module is imported, and no later call can set off a compilation. A kernel may call helpers and other kernels,
+which it must import by name. Arrays must be contiguous and writable.
 """
 
 import inspect
 import warnings
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -20,15 +21,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-_helper_files: dict[int, str] = {}  # by the helper's id
+CHECKS_ALL = False
+
+_source_files: dict[int, set[str]] = {}  # by the id of a kernel or a helper: its own file, and those of all it may call
 
 
 def helper(function: Function) -> Function:
-    """Lets kernels call a function, which they must import by name. From Python it runs as it is written.
+    """Lets kernels call a function, which is compiled into each of them. From Python it runs as it is written.
 
     It can't allocate, and so it is spared the counting of references to the arrays that it is given.
     """
-    _helper_files[id(function)] = inspect.getfile(function)
+    _source_files[id(function)] = _files_behind(function)
     register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function)
     return function
 
@@ -38,13 +41,25 @@ def kernel(function: Function) -> Function:
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     signature = tuple(map(numba.typeof, map(_example, hints.values())))
-    # numba names its cache after the function, and doesn't notice a change to a helper in another file.
-    function.__qualname__ += f"_{_checksum_of_helpers(function):x}"
+    # numba names its cache after the function, and doesn't notice a change to what it calls in another file.
+    files = _files_behind(function)
+    function.__qualname__ += f"_{zlib.crc32(b''.join(map(_checksum, sorted(files)))):x}"
     with warnings.catch_warnings(action="ignore"):
         try:
-            return cast(Function, _cached(function, signature))
+            compiled = _cached(function, signature)
         except (RuntimeError, OSError):  # there is nowhere to write the cache
-            return cast(Function, numba.njit(signature, nogil=True, **OPTIONS)(function))
+            compiled = numba.njit(signature, nogil=True, **OPTIONS)(function)
+    _source_files[id(compiled)] = files
+    return cast(Function, compiled)
+
+
+def unchecked(compiled: Function) -> Function:
+    """A kernel with no check of its arguments' types, which takes longer than scoring an event does.
+
+    It is only for the calls that every prediction makes. The tests set CHECKS_ALL, and so check those too.
+    """
+    dispatcher: Any = compiled
+    return compiled if CHECKS_ALL else cast(Function, dispatcher.get_overload(dispatcher.signatures[0]))
 
 
 def _cached(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
@@ -69,6 +84,11 @@ def _example(hint: Any) -> Any:
     return hint()
 
 
-def _checksum_of_helpers(function: Callable[..., Any]) -> int:
-    files = {_helper_files[id(each)] for each in function.__globals__.values() if id(each) in _helper_files}
-    return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+def _files_behind(function: Callable[..., Any]) -> set[str]:
+    callable_from_it = [_source_files.get(id(each), set()) for each in function.__globals__.values()]
+    return {inspect.getfile(function)}.union(*callable_from_it)
+
+
+@cache
+def _checksum(file: str) -> bytes:
+    return zlib.crc32(Path(file).read_bytes()).to_bytes(4)

@@ -117,7 +117,8 @@ class Backtest:
             if by := self._options.by:
                 if not self._config.labels:  # no label will come later
                     self._groups.clear()
-                self._groups.update(zip(_identities(events), read_names(events.included[by].tolist(), {}).tolist()))
+                groups = [name or None for name in read_names(events.included[by].tolist(), {})]
+                self._groups.update(zip(_identities(events), groups))
         return batch
 
     def _record(self, lines: int, results: list[Result], scored: bool) -> None:

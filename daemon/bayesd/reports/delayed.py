@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch
@@ -50,14 +51,14 @@ class Delayed:
         tested = list(self._run.engine.predictor.check(model, events)) if self._is_scored else []
         self._clock = float(arrived.max())
         self._count += len(events)
-        events = replace(events, ids=objects(list(map(str, numbers.tolist()))), arrived=arrived)
+        events = structs.replace(events, ids=objects(list(map(str, numbers.tolist()))), arrived=arrived)
         later = self._send_unlabeled(batch, events) if self._default else Batch(batch.messages, events)
         self._waiting.append((self._clock + self._delay, later))
         return tested
 
     def _send_unlabeled(self, batch: Batch, events: Events) -> Batch:
         """Returns their labels."""
-        self._run.feed(Batch(batch.messages, replace(events, labels=Coded.of([None] * len(events)))))
+        self._run.feed(Batch(batch.messages, structs.replace(events, labels=Coded.of([None] * len(events)))))
         rows = zip(events.ids, events.labels.tolist(), events.rows.tolist(), events.tenants.tolist())
         labels = [LateLabel(name, label, 0.0, batch.messages[row], tenant) for name, label, row, tenant in rows]
         return Batch(labels=[each for each in labels if each.label != self._default])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.features.values import read_numbers
+from bayesd.features.values import read_floats
 from bayesd.numeric.coded import Coded
 
 SORTED_CHANGES = 0.2  # of those that chance would give
@@ -46,7 +46,7 @@ def gives_away(values: Sequence[Any], labels: Sequence[str], is_number: bool) ->
 
 def _ranges(values: Sequence[Any], labels: Sequence[str], classes: int) -> list[int]:
     """Numbers cut where the label changes along them: at the ends of the few longest runs."""
-    numbers = np.nan_to_num(read_numbers(values, {}), nan=-np.inf)
+    numbers = np.nan_to_num(read_floats(values, {}), nan=-np.inf)
     order = numbers.argsort(kind="stable")
     starts = np.append(0, np.diff(Coded.of(labels).codes[order]).nonzero()[0] + 1)
     ends = np.append(starts[1:], len(order))

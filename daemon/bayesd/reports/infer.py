@@ -15,7 +15,7 @@ from bayesd.events.fields import read_labels
 from bayesd.features.boolean import read_boolean
 from bayesd.features.counts import read_counts
 from bayesd.features.times import MAIL_DATE, read_time
-from bayesd.features.values import Misfits, read_name, read_numbers, read_text
+from bayesd.features.values import Misfits, read_floats, read_name, read_text
 from bayesd.reports.doubts import gives_away, leak_warning
 
 ENVELOPES = ("payload.after", "after", "payload")
@@ -176,7 +176,7 @@ def _is_text(names: list[str]) -> bool:
 
 def _guess_number(path: str, values: list[Any]) -> Guess | None:
     misfits: Misfits = {}
-    numbers = read_numbers(values, misfits)
+    numbers = read_floats(values, misfits)
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) <= MOST * (len(numbers) + len(misfits)):
         return None

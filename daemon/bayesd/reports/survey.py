@@ -53,8 +53,9 @@ def _sample(config: Config, spool: Spool, order: Sequence[int]) -> Sample:
         times = np.append(times, batch.events.times if config.fields.time else [])
         if len(events := batch.events.take(batch.events.labeled.nonzero()[0])):
             labels += events.labels.tolist()
+            values = events.features.lists()
             for name, column in columns.items():
-                column += (hash(each) if isinstance(each, str) else each for each in events.features[name].tolist())
+                column += (hash(each) if isinstance(each, str) else each for each in values[name])
     times = times[times > 0]
     late = len(times) and (np.maximum.accumulate(times) - times).mean() > TOLERATED_LATENESS * np.ptp(times)
     return Sample(labels, columns, bool(late), has_late_labels)

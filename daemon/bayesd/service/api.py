@@ -18,6 +18,7 @@ from tornado import iostream, netutil, web
 from bayesd.config.schema import Api
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
+from bayesd.events.encode import Prediction, encode_json
 from bayesd.events.messages import Message, Reject
 from bayesd.model.model import Model
 from bayesd.service.connections import MAX_CONNECTIONS, Server
@@ -132,19 +133,19 @@ class Predict(JsonHandler):
         return _as_json(answer)
 
     async def _answer_array(self, events: list[bytes]) -> bytes:
-        answers: list[bytes | Reject] = []
+        answers: list[bytes] = []
         count = FIRST_TURN_EVENTS
         while True:
             began = time.monotonic()
             done = len(answers)
-            answers += self._answer(events[done : done + count], done)
+            answers += map(_as_json, self._answer(events[done : done + count], done))
             if len(answers) == len(events):
-                return b"[%b]" % b",".join(map(_as_json, answers))
+                return b"[%b]" % b",".join(answers)
             if time.monotonic() - began < TURN_SECONDS:
                 count *= 2
             await asyncio.sleep(PAUSE_SECONDS)
 
-    def _answer(self, events: list[bytes], first: int) -> list[bytes | Reject]:
+    def _answer(self, events: list[bytes], first: int) -> list[Prediction | Reject]:
         serving = self._serving()
         if not serving:
             raise Refusal(503, "not_ready", "the model isn't loaded yet")
@@ -241,8 +242,8 @@ def _body_too_large() -> Refusal:
     return Refusal(413, "too_large", f"a body may have at most {MAX_BODY_BYTES} bytes")
 
 
-def _as_json(answer: bytes | Reject) -> bytes:
-    return _error(answer.reason, answer.cause) if isinstance(answer, Reject) else answer
+def _as_json(answer: Prediction | Reject) -> bytes:
+    return _error(answer.reason, answer.cause) if isinstance(answer, Reject) else encode_json(answer)
 
 
 def _error(reason: str, cause: str) -> bytes:

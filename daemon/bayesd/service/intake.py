@@ -1,10 +1,7 @@
-"""Polling and decoding. Under a backlog, the next batch is decoded while this one waits for the broker.
-
-At a trickle, what nobody waits for (labels, and the join's records) lingers until there is something to predict.
-"""
+"""Polling and decoding. Under a backlog, the next batch is decoded while this one waits for the broker."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +16,7 @@ from bayesd.numeric.arrays import Ints
 from bayesd.transport.base import Member, Offsets, Partition
 
 LEAST_WORTH_OVERLAPPING = 1000
-LINGER_SECONDS, LINGER_MESSAGES = 0.5, 200
+BACKLOG_MESSAGES, BACKLOG_BYTES = 1000, 500_000  # one fetch of a backlog brings more than either
 MESSAGE_BYTES = 100  # what a message costs beside its value
 
 
@@ -35,16 +32,10 @@ class Polled:
     def size(self) -> int:
         return int(self.sizes.sum())
 
-    def followed_by(self, later: "Polled") -> "Polled":
-        positions = {**self.positions, **later.positions}
-        if not len(later.messages):
-            return replace(self, positions=positions)
-        messages = self.messages.followed_by(later.messages)
-        return Polled(messages, np.append(self.sizes, later.sizes), positions, later.polled_at)
-
 
 class Intake:
     def __init__(self, config: Config, member: Member, decoder: TopicDecoder, clock: Clock) -> None:
+        self.has_backlog = False  # whether the last batch shows that more is waiting
         self._member = member
         self._decoder = decoder
         self._clock = clock
@@ -52,15 +43,14 @@ class Intake:
         self._join_topic = config.plan().join if config.labels else None
         self._ahead: Polled | None = None
         self._rest: Polled | None = None  # of a poll that was over its budget
-        self._events_topics = set(config.plan().events)
 
-    def next(self, seconds: float, limit: int, budget: float, may_linger: bool) -> Polled:
+    def next(self, seconds: float, limit: int, budget: float) -> Polled:
         """Takes the batch after it too: a poll during its commit could give its partitions away."""
         polled = self._ahead or self._take(seconds, limit, budget)
-        if may_linger:
-            polled = self._linger(polled, limit, budget)
         in_backlog = len(polled.messages) >= max(limit // 2, LEAST_WORTH_OVERLAPPING)
         self._ahead = self._take(0, limit, budget) if in_backlog and self._overlaps else None
+        is_large = len(polled.messages) >= min(limit, BACKLOG_MESSAGES) or polled.size >= BACKLOG_BYTES
+        self.has_backlog = is_large or bool(self._rest)
         return polled
 
     def decoded(self, polled: Polled) -> Batch:
@@ -75,25 +65,6 @@ class Intake:
     def drop(self) -> None:
         self._ahead = self._rest = None
 
-    def _linger(self, polled: Polled, limit: int, budget: float) -> Polled:
-        newest = polled
-        assignment = self._member.assignment
-        deadline = polled.polled_at + LINGER_SECONDS
-        while 0 < len(polled.messages) < min(limit, LINGER_MESSAGES) and polled.size < budget and not self._rest:
-            left = deadline - self._clock.monotonic()
-            if left <= 0 or self._member.assignment is not assignment or self._asks(newest):
-                break
-            newest = self._take(left, limit, budget)
-            polled = polled.followed_by(newest)
-        return polled
-
-    def _asks(self, polled: Polled) -> bool:
-        """Whether any of these is to be predicted."""
-        return (
-            not self._events_topics.isdisjoint(polled.messages.topics())
-            and not self.decoded(polled).events.labeled.all()
-        )
-
     def _take(self, seconds: float, limit: int, budget: float) -> Polled:
         polled = self._rest or self._poll(seconds, limit)
         self._rest = None
@@ -101,11 +72,11 @@ class Intake:
         count = max(int(polled.sizes.cumsum().searchsorted(budget * 1.5)), 1)
         if count >= len(messages):
             return polled
-        rest = messages.take(range(count, len(messages)))
+        rest = messages.part(count, len(messages))
         self._rest = Polled(rest, polled.sizes[count:], polled.positions, polled.polled_at)
         firsts = {place: row for row, place in reversed(list(enumerate(zip(rest.topics(), rest.partitions()))))}
         positions = {**polled.positions, **{Partition(*place): rest[row].offset for place, row in firsts.items()}}
-        return Polled(messages.take(range(count)), polled.sizes[:count], positions, polled.polled_at)
+        return Polled(messages.part(0, count), polled.sizes[:count], positions, polled.polled_at)
 
     def _poll(self, seconds: float, limit: int) -> Polled:
         messages = self._member.poll(seconds, limit)

@@ -66,8 +66,8 @@ class Outbox:
                     kept.append(row)
             for part in parts:
                 sent = np.isin(part.events.rows, rows[kept]).nonzero()[0]
-                part.labels = part.labels[sent]
-                part.reasons = part.reasons[sent]
+                part.chosen = part.chosen[sent]
+                part.outcomes = part.outcomes[sent]
             values = [values[row] for row in kept]
             keys = [keys[row] for row in kept]
             headers = headers and [headers[row] for row in kept]

@@ -67,14 +67,16 @@ class Replica:
         self._last_assigned = clock.monotonic()
         self._longest_rebalance = self._config.kafka.poll_interval + REBALANCE_MARGIN_SECONDS
         self._seeks = 0
+        self._next_batch_at = 0.0
         self._calibrator = Calibrator()
         self._learning = False  # the last commit taught something, and hasn't been read back
 
     def step(self) -> None:
+        if not self._wait_for_interval():
+            self._follow_log()
+            return
         polled = self._poll()
-        if self._learning or self._follow.is_due():
-            self._log.sync()
-        self._learning = False
+        self._follow_log()
         ledger = self._log.ledger
         if assignment := self._member.assignment:
             if assignment is not self._assignment or self._seeks != ledger.seeks or self._training.finish(ledger):
@@ -88,11 +90,23 @@ class Replica:
             raise Unavailable("the consumer group's rebalance hasn't ended")
         self._housekeeping.run_if_due(assignment.partitions if assignment else [])
 
+    def _wait_for_interval(self) -> bool:
+        """A trickle's events gather in the client meanwhile. False if a long interval has more to run."""
+        left = self._next_batch_at - self._clock.monotonic()
+        if left > 0:
+            self._clock.sleep(min(left, IDLE_POLL_SECONDS))
+        return left <= IDLE_POLL_SECONDS
+
+    def _follow_log(self) -> None:
+        if self._learning or self._follow.is_due():
+            self._log.sync()
+        self._learning = False
+
     def _poll(self) -> Polled:
         model = self._log.ledger.model
         limit = self._pacer.events(model.events if self._learning else None)
         seconds = 0 if self._learning or self._joining.is_busy else IDLE_POLL_SECONDS
-        return self._intake.next(seconds, limit, self._pacer.bytes, may_linger=not self._joining.is_busy)
+        return self._intake.next(seconds, limit, self._pacer.bytes)
 
     def _handle(self, polled: Polled, assignment: Assignment) -> None:
         cpu_before = time.thread_time()
@@ -117,6 +131,8 @@ class Replica:
             raise
         self._reached = reached
         self._learning = bool(result.update)
+        if not self._intake.has_backlog and not self._joining.is_busy:
+            self._next_batch_at = polled.polled_at + self._config.kafka.commit_interval
         now = self._clock.monotonic()
         cpu_seconds = time.thread_time() - cpu_before
         self._pacer.note_commit(len(polled.messages), polled.size, self._joining.is_busy, cpu_seconds, now - began)

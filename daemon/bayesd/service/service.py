@@ -10,6 +10,7 @@ from bayesd.clock import Clock
 from bayesd.config.schema import Config, Kafka
 from bayesd.engine.decoders import TopicDecoder
 from bayesd.engine.engine import Engine
+from bayesd.engine.quality import RECENT
 from bayesd.engine.requests import Answerer
 from bayesd.errors import LoginRefused, Unavailable
 from bayesd.events.documents import Unframer
@@ -57,7 +58,7 @@ class Service:
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
-        self._engine = Engine(config)
+        self._engine = Engine(config, always_tested=RECENT)
         self._answerer = Answerer(config, self._engine.predictor)
 
     def serving(self) -> tuple[Answerer, Model] | None:

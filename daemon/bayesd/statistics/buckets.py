@@ -1,8 +1,8 @@
 """Buckets of numbers that need no range: each octave, from one power of two to the next, is cut into equal parts."""
 
 from bayesd.numeric.compiled import helper
+from bayesd.numeric.floats import MANTISSA_BITS
 
-MANTISSA_BITS = 52
 MAGNITUDE = (1 << 63) - 1  # all of a float's bits but its sign
 SMALLEST_EXPONENT = 1023 - 100  # magnitudes under 2**-100 share zero's bucket
 

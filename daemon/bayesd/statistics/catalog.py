@@ -66,6 +66,17 @@ class Catalog(Struct, array_like=True, omit_defaults=True, dict=True):
     def by_id(self) -> dict[int, Table]:
         return {table.name.id: table for table in self.tables}
 
+    def limits(self, table_ids: bytes, default: int) -> list[int]:
+        """Of the tables with these 64-bit ids. Every merge asks, and tenants mostly hold the same tables."""
+        if table_ids not in self._limits:
+            tables = map(self.by_id.get, memoryview(table_ids).cast("q"))
+            self._limits[table_ids] = [(table and table.limit) or default for table in tables]
+        return self._limits[table_ids]
+
+    @cached_property
+    def _limits(self) -> dict[bytes, list[int]]:
+        return {}
+
     def __add__(self, later: "Catalog") -> "Catalog":
         """What this has stays, but for the tables' limits. It is this same catalog if `later` has nothing new."""
         tables = {table.name: table for table in self.tables}

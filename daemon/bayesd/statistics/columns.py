@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from bayesd.settings import ModelSettings
 from bayesd.statistics.catalog import Catalog, digest
+from bayesd.statistics.feature_values import Places
 
 USUAL_VARIANCE = 1 / 3
 PAIRS = "pairs"  # as a family. A model that has any other combination of features has pairs too.
@@ -50,7 +51,8 @@ def joint_name(features: list[str], kind: str = "features") -> str:
 class LayoutBuilder:
     """What the statistics are given to build their scorers. It gathers the columns that they add."""
 
-    def __init__(self, features: list[str], settings: ModelSettings, catalog: Catalog) -> None:
+    def __init__(self, features: list[str], places: Places, settings: ModelSettings, catalog: Catalog) -> None:
+        self.places = places
         self.settings = settings
         self.catalog = catalog
         self.feature_indexes = {name: index for index, name in enumerate(features)}

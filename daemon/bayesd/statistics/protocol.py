@@ -8,22 +8,23 @@ A class is known by its index: among the delta's classes in a record, and among 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
+from functools import lru_cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from bayesd.numeric.arrays import Array, Flags, Floats, Floats2, Floats3, Ints
+from bayesd.numeric.arrays import Array, Flags, Floats, Floats2, Floats3, Ints, counting
+from bayesd.numeric.compiled import helper
 from bayesd.statistics.catalog import Catalog, Spec
 from bayesd.statistics.columns import LayoutBuilder
+from bayesd.statistics.feature_values import FeatureValues
 from bayesd.text.terms import Term
 
 NO_CLASS = -1  # in a map from one list of classes to another: its sums are left out
 LARGEST_SUM = 1e150
-
-FeatureColumns = Mapping[str, Any]  # a batch's values by feature: an array, or `Coded`, as the feature's kind reads it
 
 
 class Addend(NamedTuple):
@@ -39,6 +40,10 @@ class Record(Struct, array_like=True):
     def sum(cls, addends: list[Addend]) -> Self:
         """One record with the effect of them all."""
         raise NotImplementedError
+
+    def packed(self) -> Self:
+        """The same in fewer bytes, where that is worth some time. Such a record can be merged, but not exported."""
+        return self
 
     def is_sound(self, class_count: int) -> bool:
         """Whether an exported record can be merged safely. The kernels trust what they are given."""
@@ -130,11 +135,21 @@ class Labeled(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What the scorers fill in for some events of one tenant."""
+    """What the scorers fill in for some events of one tenant. Each column goes to its group's sum, times its factor."""
 
-    values: Floats3  # [event, column, class], in nats. Only the differences between classes matter.
+    sums: Floats3  # [event, group, class], in nats. Only the differences between classes matter.
+    groups: Ints  # by column
+    factors: Floats
     is_known: Flags  # by event, whether the model has seen any of its values
     unknown_shares: Floats2  # [event, feature]: of its terms, those that the model hasn't seen. NaN if it has none.
+
+
+@helper
+def add_evidence(evidence: Evidence, event: int, column: int, by_class: Floats, scale: float) -> None:
+    factor = evidence.factors[column] * scale
+    sums = evidence.sums[event, evidence.groups[column]]
+    for label in range(len(sums)):
+        sums[label] += factor * by_class[label]
 
 
 class Contest(NamedTuple):
@@ -166,11 +181,11 @@ class Scorer(ABC, Generic[Observed, Prepared]):
     bytes_per_class = 0  # that its store needs, and that no eviction can free
 
     @abstractmethod
-    def observe(self, columns: FeatureColumns, event_count: int) -> Observed:
+    def observe(self, features: FeatureValues) -> Observed:
         """Reads a batch's features into the form that `score` and `summarise` take. It needs no model."""
 
     @abstractmethod
-    def working_bytes(self, columns: FeatureColumns) -> Ints | int:
+    def working_bytes(self, features: FeatureValues) -> Ints | int:
         """About how much memory each event takes while it is observed and summarised."""
 
     @abstractmethod
@@ -179,7 +194,7 @@ class Scorer(ABC, Generic[Observed, Prepared]):
 
     @abstractmethod
     def score(self, prepared: Prepared, observed: Observed, events: Ints, evidence: Evidence) -> None:
-        """Writes its columns of the evidence for these events."""
+        """Adds its columns to the evidence for these events, in one compiled call."""
 
     @abstractmethod
     def summarise(self, observed: Observed, labeled: Labeled, store: Any) -> Record | None:
@@ -222,7 +237,7 @@ def are_ids(array: Array) -> bool:
 def enter_ids(held: Ints, ids: Ints) -> tuple[Ints, Ints]:
     """The held ids followed by those of `ids` that are new, and where in that list each of `ids` is."""
     if held.tobytes() == ids.tobytes():
-        return held, np.arange(len(held))
+        return held, counting(len(held))
     places = {each: place for place, each in enumerate(held.tolist())}
     found = [places.setdefault(each, len(places)) for each in ids.tolist()]
     return np.array(list(places), np.int64), np.array(found, np.int64)
@@ -230,4 +245,11 @@ def enter_ids(held: Ints, ids: Ints) -> tuple[Ints, Ints]:
 
 def places_of(ids: Ints, held: Ints) -> Ints:
     """Where each of `ids` is among the held ids. One that isn't held gets the place after the last."""
-    return np.minimum(enter_ids(held, ids)[1], len(held))
+    return _places_of(ids.tobytes(), held.tobytes())
+
+
+@lru_cache(1024)
+def _places_of(ids: bytes, held: bytes) -> Ints:
+    """Tenants mostly hold the same tables, and ask after every change."""
+    held_ids = np.frombuffer(held, np.int64)
+    return np.minimum(enter_ids(held_ids, np.frombuffer(ids, np.int64))[1], len(held_ids))

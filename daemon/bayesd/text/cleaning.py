@@ -34,8 +34,6 @@ def is_plain(text: str) -> bool:
 
 
 def clean(text: str) -> str:
-    if is_plain(text):
-        return text
     if "<" in text and HTML.search(text):
         text = _visible_text(text)
     text = plain_spelling(text)

@@ -1,6 +1,12 @@
 """Names, words, phrases and fragments as 64-bit keys. Stored models depend on every constant here."""
 
+from codecs import utf_32_le_encode
+from collections.abc import Sequence, Sized
+from itertools import accumulate
+
 import numpy as np
+from msgspec import Struct
+from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Ints, UInt32s
 from bayesd.numeric.compiled import helper, kernel
@@ -23,7 +29,7 @@ def name_key(codes: UInt32s, start: int, end: int) -> int:
     total = end - start
     power = 1
     for at in range(start, end):
-        total += codes[at] * power
+        total += codes[uint64(at)] * power
         power *= BASE
     return scrambled(total)
 
@@ -41,24 +47,39 @@ def fingerprint(word: int) -> int:
 
 
 def code_points(text: str) -> UInt32s:
-    return np.frombuffer(bytearray(text, "utf-32-le"), np.uint32)
+    return np.frombuffer(bytearray(utf_32_le_encode(text)[0]), np.uint32)  # finding the codec by name takes longer
 
 
-def bounds_of(texts: list[str]) -> Ints:
+def bounds_of(texts: Sequence[Sized]) -> Ints:
     """Where each text begins once they are joined, and then where the last ends."""
-    return np.array([0, *map(len, texts)], np.int64).cumsum()
+    return np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1)
+
+
+class Names(Struct):
+    """Many names, with no Python object for each."""
+
+    text: str
+    lengths: Ints
+    keys: Ints  # that of an empty name is NO_KEY
+
+
+def joined_names(names: list[str]) -> Names:
+    text = "".join(names)
+    lengths = np.fromiter(map(len, names), np.int64, len(names))
+    return Names(text, lengths, _name_keys(code_points(text), lengths))
 
 
 def name_keys(names: list[str]) -> Ints:
-    """The key of each whole name. That of an empty one is NO_KEY."""
-    return _name_keys(code_points("".join(names)), bounds_of(names))
+    return joined_names(names).keys
 
 
 @kernel
-def _name_keys(codes: UInt32s, bounds: Ints) -> Ints:
-    keys = np.empty(len(bounds) - 1, np.int64)
-    for name in range(len(keys)):
-        keys[name] = name_key(codes, bounds[name], bounds[name + 1])
+def _name_keys(codes: UInt32s, lengths: Ints) -> Ints:
+    keys = np.empty(len(lengths), np.int64)
+    start = 0
+    for name, length in enumerate(lengths):
+        keys[name] = name_key(codes, start, start + length)
+        start += length
     return keys
 
 

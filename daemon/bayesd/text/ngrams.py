@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Ints
-from bayesd.numeric.compiled import helper, kernel
+from bayesd.numeric.compiled import helper
 from bayesd.text.characters import GAP_CHARACTER, SPACE
 from bayesd.text.keys import FIELD_BITS, FIELD_MASK, NO_KEY, extended_phrase, fingerprint
 from bayesd.text.words import Characters, Words
@@ -23,16 +22,6 @@ class Wanted(NamedTuple):
     table_ids: Ints  # for words, then for each longer phrase, then for fragments if they are wanted
     longest_phrase: int
     hashes_triples: bool  # as formats 1 to 3 did, where a key now holds its three words' fingerprints
-
-
-class Ngrams(NamedTuple):
-    """Each text has a segment of keys for each table. Segment s is `keys[starts[s] : starts[s + 1]]`.
-
-    A phrase stands in its segment at the place of its first word. Fragments are in order of length, and then of place.
-    """
-
-    keys: Ints
-    starts: Ints
 
 
 @helper
@@ -79,32 +68,41 @@ def _fragment_key(first: int, second: int, third: int, table_id: int) -> int:
     return NO_KEY if has_gap else key + table_id
 
 
-@kernel
-def ngram_keys(characters: Characters, words: Words, wanted: Wanted) -> Ngrams:
-    codes, bounds, traits = characters
-    text_count = len(bounds) - 1
+@helper
+def most_ngrams(characters: Characters, words: Words, text: int, wanted: Wanted) -> int:
+    """How many keys one of the words' texts can have."""
+    phrases: int = (words.bounds[text + 1] - words.bounds[text]) * wanted.longest_phrase
+    length: int = characters.bounds[words.texts[text] + 1] - characters.bounds[words.texts[text]]
     has_fragments = len(wanted.table_ids) > wanted.longest_phrase
-    most_letters = min(len(codes), CHARACTERS_READ * text_count) if has_fragments else 0
-    keys = np.empty(len(words.keys) * wanted.longest_phrase + LONGEST_FRAGMENT * most_letters, np.int64)
-    starts = np.zeros(text_count * len(wanted.table_ids) + 1, np.int64)
-    letters = np.empty(CHARACTERS_READ, np.int64)
-    count = segment = 0
-    for text in range(text_count):
-        for length in range(1, wanted.longest_phrase + 1):
-            table_id = wanted.table_ids[length - 1]
-            for first in range(words.bounds[text], words.bounds[text + 1] - length + 1):
-                keys[count] = _phrase_key(words, first, length, table_id, wanted.hashes_triples)
-                count += 1
-            segment += 1
-            starts[segment] = count
-        if not has_fragments:
-            continue
-        letter_count = 0
-        for at in range(bounds[text], min(bounds[text + 1], bounds[text] + CHARACTERS_READ)):
-            code = codes[uint64(at)]
-            letters[uint64(letter_count)] = code + 1  # never zero, so that lengths can't be confused
-            letter_count += not traits[code] & SPACE  # writers vary in their spaces
-        count += _fragment_keys(letters[:letter_count], wanted.table_ids[wanted.longest_phrase], keys[count:])
-        segment += 1
-        starts[segment] = count
-    return Ngrams(keys[:count], starts)
+    return phrases + has_fragments * LONGEST_FRAGMENT * min(length, CHARACTERS_READ)
+
+
+@helper
+def write_ngrams(
+    characters: Characters, words: Words, text: int, wanted: Wanted, letters: Ints, keys: Ints, starts: Ints
+) -> int:
+    """Writes the keys of one of the words' texts, table by table, and returns their number. `letters` is room to work.
+
+    A phrase stands at the place of its first word. Fragments are in order of length, and then of place. It also
+    writes where each table's keys end, from `starts[1]` on and counting from `starts[0]`.
+    """
+    count = 0
+    for length in range(1, wanted.longest_phrase + 1):
+        table_id = wanted.table_ids[length - 1]
+        for first in range(words.bounds[text], words.bounds[text + 1] - length + 1):
+            keys[count] = _phrase_key(words, first, length, table_id, wanted.hashes_triples)
+            count += 1
+        starts[length] = starts[0] + count
+    if len(wanted.table_ids) == wanted.longest_phrase:
+        return count
+
+    codes, bounds, traits = characters
+    start = bounds[words.texts[text]]
+    letter_count = 0
+    for at in range(start, min(bounds[words.texts[text] + 1], start + CHARACTERS_READ)):
+        code = codes[uint64(at)]
+        letters[uint64(letter_count)] = code + 1  # never zero, so that lengths can't be confused
+        letter_count += not traits[code] & SPACE  # writers vary in their spaces
+    count += _fragment_keys(letters[:letter_count], wanted.table_ids[wanted.longest_phrase], keys[count:])
+    starts[wanted.longest_phrase + 1] = starts[0] + count
+    return count

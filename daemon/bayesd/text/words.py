@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Bytes, Flags, Int32s, Ints, UInt32s
@@ -23,8 +24,9 @@ class Characters(NamedTuple):
 
 
 class Words(NamedTuple):
-    """The words of those texts, in order. Text t has those from `bounds[t]` up to `bounds[t + 1]`."""
+    """The words of some of those texts, in order. `texts[t]` has those from `bounds[t]` up to `bounds[t + 1]`."""
 
+    texts: Ints
     bounds: Ints
     keys: Ints
     starts: Int32s  # in the joined texts
@@ -42,15 +44,27 @@ class SplitTexts(NamedTuple):
         return [self.joined[start:end] for start, end in spans]
 
 
-def split_texts(texts: list[str], tokeniser: int = TOKENISER) -> SplitTexts:
+class Texts(Struct):
+    joined: str
+    characters: Characters
+
+    def split(self, chosen: Ints) -> SplitTexts:
+        return SplitTexts(self.joined, self.characters, find_words(self.characters, chosen))
+
+
+def clean_texts(texts: list[str], tokeniser: int) -> Texts:
     joined = "".join(texts)
     if not is_plain(joined):
-        texts = list(map(fold if tokeniser == FIRST_TOKENISER else clean, texts))
+        tidy = fold if tokeniser == FIRST_TOKENISER else clean
+        texts = [text if is_plain(text) else tidy(text) for text in texts]
         joined = "".join(texts)
     joined = joined.encode().lower().decode()  # cleaning has folded all but ASCII
     codes = code_points(joined)
-    characters = Characters(codes, bounds_of(texts), traits_of(codes, tokeniser, joined.isascii()))
-    return SplitTexts(joined, characters, _find_words(characters))
+    return Texts(joined, Characters(codes, bounds_of(texts), traits_of(codes, tokeniser, joined.isascii())))
+
+
+def split_texts(texts: list[str], tokeniser: int = TOKENISER) -> SplitTexts:
+    return clean_texts(texts, tokeniser).split(np.arange(len(texts)))
 
 
 @helper
@@ -66,16 +80,20 @@ def _continues_word(previous_code: int, previous_traits: int, traits: int) -> bo
 
 
 @kernel
-def _find_words(characters: Characters) -> Words:
+def find_words(characters: Characters, texts: Ints) -> Words:
     """A word is a run of letters, digits and marks. Some scripts make each letter a word."""
     codes, text_bounds, traits = characters
-    bounds = np.zeros(len(text_bounds), np.int64)
-    keys = np.empty(len(codes), np.int64)
-    starts = np.empty(len(codes), np.int32)
-    ends = np.empty(len(codes), np.int32)
-    follows_gap = np.empty(len(codes), np.bool_)
-    count = at = 0
-    for text in range(len(text_bounds) - 1):
+    most_words = 0
+    for text in texts:
+        most_words += text_bounds[text + 1] - text_bounds[text]
+    bounds = np.zeros(len(texts) + 1, np.int64)
+    keys = np.empty(most_words, np.int64)
+    starts = np.empty(most_words, np.int32)
+    ends = np.empty(most_words, np.int32)
+    follows_gap = np.empty(most_words, np.bool_)
+    count = 0
+    for place, text in enumerate(texts):
+        at = text_bounds[text]
         end = text_bounds[text + 1]
         has_gap = False
         while at < end:
@@ -99,5 +117,5 @@ def _find_words(characters: Characters) -> Words:
             follows_gap[count] = has_gap
             has_gap = False
             count += 1
-        bounds[text + 1] = count
-    return Words(bounds, keys[:count], starts[:count], ends[:count], follows_gap[:count])
+        bounds[place + 1] = count
+    return Words(texts, bounds, keys[:count], starts[:count], ends[:count], follows_gap[:count])

@@ -21,6 +21,7 @@ from bayesd.transport.connection import committable, common_settings, translated
 JOIN_POLL_MS = 100
 JOIN_SECONDS = 2
 FULL_CHECK_SECONDS = 0.5
+PAUSE_SECONDS, CATCH_UP_SECONDS, FEW_RECORDS = 0.05, 0.01, 1000
 STRIPE = 100
 
 
@@ -82,15 +83,18 @@ class Reader:
         self._seek(offsets)
 
     def poll(self, seconds: float, limit: int) -> Messages:
+        self._polled = self._fetched(seconds, limit)
+        return MessageList(list(chain.from_iterable(self._polled.values())))
+
+    def _fetched(self, seconds: float, limit: int) -> dict[Any, list[Any]]:
         with translated("reading"):
             try:
-                self._polled = self._consumer.poll(int(seconds * 1000), limit)
+                return self._consumer.poll(int(seconds * 1000), limit)  # type: ignore[no-any-return]
             except CorruptRecordError:  # its text quotes the record
                 raise Unavailable(
                     "kafka-python can't parse a record: it is corrupt, or a header's name isn't UTF-8. Set "
                     "kafka.client: librdkafka, which reads such names, or go past it with `bayesd seek`"
                 ) from None
-        return MessageList(list(chain.from_iterable(self._polled.values())))
 
     def positions(self) -> Offsets:
         consumer = self._consumer
@@ -119,6 +123,7 @@ class Reader:
 class Member(Reader):
     def __init__(self, settings: dict[str, Any], topics: list[str]) -> None:
         super().__init__(settings)
+        self._last_poll = time.monotonic()
         self._listener = _Listener(self._consumer)
         self._consumer.subscribe(topics, listener=self._listener)
         # A leader that learns of partitions after assigning joins again, and can stall for good if a poll ends then.
@@ -144,12 +149,23 @@ class Member(Reader):
 
     def poll(self, seconds: float, limit: int) -> Messages:
         if self.assignment:
-            return super().poll(seconds, limit)
+            return self._poll_up_to_date(seconds, limit)
         # A join that completes between two polls is thrown away and begun again, so poll without a gap.
         deadline = time.monotonic() + JOIN_SECONDS
         while not self.assignment and time.monotonic() < deadline:
             super().poll(JOIN_POLL_MS / 1000, 1)
         return MessageList([])
+
+    def _poll_up_to_date(self, seconds: float, limit: int) -> Messages:
+        """This client fetches once between polls, and so after a pause it holds only the first record since."""
+        has_paused = time.monotonic() - self._last_poll > PAUSE_SECONDS
+        polled = self._fetched(seconds, limit)
+        if has_paused and 0 < (count := sum(map(len, polled.values()))) < min(limit, FEW_RECORDS):
+            for partition, records in self._fetched(CATCH_UP_SECONDS, limit - count).items():
+                polled[partition] = polled.get(partition, []) + records
+        self._polled = polled
+        self._last_poll = time.monotonic()
+        return MessageList(list(chain.from_iterable(polled.values())))
 
     def note_offsets(self, offsets: Offsets) -> None:
         with translated("committing offsets"):

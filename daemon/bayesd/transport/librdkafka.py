@@ -127,8 +127,8 @@ class Polled:
     def take(self, rows: Sequence[int]) -> "Polled":
         return Polled([self._records[row] for row in rows])
 
-    def followed_by(self, later: "Polled") -> "Polled":
-        return Polled(self._records + later._records)
+    def part(self, start: int, end: int) -> "Polled":
+        return Polled(self._records[start:end])
 
     def topics(self) -> list[str]:
         return list(map(Record.topic, self._records))

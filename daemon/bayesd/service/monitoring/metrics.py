@@ -13,8 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from bayesd.clock import Clock, Every
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
-from bayesd.engine.decision import ABSTENTIONS
 from bayesd.engine.drift import DriftMonitor
+from bayesd.events.encode import ABSTENTIONS
 from bayesd.events.messages import REASONS
 from bayesd.join.matcher import EVENT_OUTCOMES, LABEL_OUTCOMES
 from bayesd.modellog.ledger import Ledger

@@ -6,11 +6,9 @@ import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from bayesd.engine.drift import DriftMonitor
-from bayesd.engine.quality import CALIBRATION_BINS, Tested, calibration
+from bayesd.engine.quality import CALIBRATION_BINS, RECENT, Tested, calibration
 from bayesd.numeric.arrays import Floats
 from bayesd.service.monitoring.instruments import PREFIX, Collected, Instruments
-
-RECENT = 1000
 
 
 class QualityMetrics:
@@ -29,14 +27,14 @@ class QualityMetrics:
         make.registry.register(Collected(self._collect))
 
     def count(self, tested: Tested) -> None:
-        decided = tested.decided.counts()
+        weights = tested.stands_for
         correct = tested.decided_correctly
-        self._make.add_by_class(self._actual, tested.labels.counts())
-        self._make.add_by_class(self._predicted, decided)
-        self._make.add_by_class(self._correct, tested.labels[correct.nonzero()[0]].counts())
-        self._abstained.inc(len(correct) - sum(decided.values()))
-        self._loss.inc(float(tested.losses.sum()))
-        self._calibration = self._calibration + calibration(tested.confidence, tested.correct)
+        self._make.add_by_class(self._actual, tested.labels.counts(weights))
+        self._make.add_by_class(self._predicted, tested.decided.counts(weights))
+        self._make.add_by_class(self._correct, tested.labels.counts(weights * correct))
+        self._abstained.inc(round(float(weights @ ~tested.decided.present())))
+        self._loss.inc(float(weights @ tested.losses))
+        self._calibration = self._calibration + calibration(tested.confidence, tested.correct, weights)
         newest = np.array([correct[-RECENT:], tested.losses[-RECENT:]])
         self._recent = np.concatenate([self._recent, newest], axis=1)[:, -RECENT:]
 

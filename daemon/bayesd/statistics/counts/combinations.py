@@ -7,17 +7,18 @@ Stored models depend on every constant here.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
+from numpy.typing import NDArray
 
-from bayesd.numeric.arrays import Ints, Ints2
+from bayesd.numeric.arrays import Floats, Ints, Ints2
 from bayesd.numeric.compiled import helper, kernel
-from bayesd.statistics.buckets import MANTISSA_BITS
+from bayesd.numeric.floats import MANTISSA_BITS, bits_of
 from bayesd.statistics.catalog import Catalog, TableName
 from bayesd.statistics.columns import PAIRS, USUAL_VARIANCE, Column, joint_name
-from bayesd.statistics.counts.specs import COMBINATIONS, PAIRED_PARTS
+from bayesd.statistics.counts.specs import COARSE, COMBINATIONS, PAIRED_PARTS
 from bayesd.text.keys import BASE, NO_KEY, scrambled
 
 MOST_PAIRS = 91  # all those of 14 features
@@ -88,27 +89,32 @@ def _cells(earlier: list[TableName], new: list[TableName]) -> list[Cell]:
     return cells
 
 
+MEMBER = np.dtype(
+    [
+        ("draw", "i8"),
+        ("choice", "i4"),  # its place among an event's single keys
+        ("number", "i4"),  # its place among an event's numbers, or NO_NUMBER
+        ("precision", "i4"),
+        ("is_last", "i4"),  # of its cell
+    ]
+)
+
+
 class Members(NamedTuple):
-    """The members of all the combinations, one after another. The pairs come first."""
-
-    ends: Ints  # of each combination's
-    pair_count: int
-    choices: Ints  # each member's place among an event's single keys
-    numbers: Ints  # in a cell, its place among an event's numbers, or NO_NUMBER
-    draws: Ints
-    precisions: Ints
+    pairs: Ints2  # each one's two choices
+    of_cells: Annotated[NDArray[Any], 1, MEMBER]  # one cell's after another
 
 
-def members_of(pairs: list[Pair], cells: list[Cell], choices: list[TableName], numbers: list[str]) -> Members:
-    choice_places = {name: place for place, name in enumerate(choices)}
-    number_places = {name: place for place, name in enumerate(numbers)}
-    rows = [(choice_places[name], NO_NUMBER, 0, 0) for pair in pairs for name in pair.tables]
+def members_of(pairs: list[Pair], cells: list[Cell], choices: list[TableName], numbers: dict[str, int]) -> Members:
+    """`numbers` has each number's place among an event's."""
+    places = {name: place for place, name in enumerate(choices)}
+    of_pairs = [[places[name] for name in pair.tables] for pair in pairs]
+    of_cells = []
     for cell in cells:
-        for name, draw in cell.draws.items():
-            rows.append((choice_places[name], number_places.get(name.feature, NO_NUMBER), draw, cell.precision))
-    sizes = [2] * len(pairs) + [len(cell.draws) for cell in cells]
-    columns = np.array(rows, np.int64).reshape(-1, 4).T.copy()
-    return Members(np.cumsum(sizes, dtype=np.int64), len(pairs), *columns)
+        for count, (name, draw) in enumerate(cell.draws.items(), 1):
+            number = numbers[name.feature] if name.part == COARSE else NO_NUMBER
+            of_cells.append((draw, places[name], number, cell.precision, count == len(cell.draws)))
+    return Members(np.array(of_pairs, np.int64).reshape(-1, 2), np.array(of_cells, MEMBER))
 
 
 @helper
@@ -126,41 +132,43 @@ def _shifted_bucket(bits: int, draw: int, precision: int) -> int:
 
 
 @helper
-def _cell_key(members: Members, start: int, end: int, keys: Ints, number_bits: Ints) -> int:
-    """Of the cell that has the members from `start` up to `end`, for an event with these single keys and numbers."""
+def write_combination_keys(members: Members, numbers: Floats, terms: Ints, keys: Ints) -> None:
+    """Fills in one event's keys, after its single ones. `terms` is room to work in, with a place for each of those."""
+    for choice in range(len(terms)):
+        terms[choice] = _term_of(keys[choice])
+    at = len(terms)
+    for pair in range(len(members.pairs)):
+        first = uint64(members.pairs[pair, 0])
+        second = uint64(members.pairs[pair, 1])
+        is_whole = (keys[first] != NO_KEY) & (keys[second] != NO_KEY)
+        keys[uint64(at)] = terms[first] + terms[second] if is_whole else NO_KEY
+        at += 1
+
     total = 0
     is_whole = True
-    for member in range(uint64(start), uint64(end)):
-        key = keys[uint64(members.choices[member])]
+    for index in range(len(members.of_cells)):
+        member = members.of_cells[index]
+        key = keys[uint64(member.choice)]
         is_whole &= key != NO_KEY
-        if members.numbers[member] != NO_NUMBER:
-            bits = number_bits[uint64(members.numbers[member])]
-            key = _shifted_bucket(bits, members.draws[member], members.precisions[member])
-        total += _term_of(key + (members.draws[member] | 1))
-    return (total >> 40) % CELL_KEYS + 1 if is_whole else NO_KEY
+        if member.number != NO_NUMBER:
+            key = _shifted_bucket(bits_of(numbers[uint64(member.number)]), member.draw, member.precision)
+        total += _term_of(key + (member.draw | 1))
+        if member.is_last:
+            keys[uint64(at)] = (total >> 40) % CELL_KEYS + 1 if is_whole else NO_KEY
+            at += 1
+            total = 0
+            is_whole = True
 
 
 @kernel
-def add_combination_keys(members: Members, number_bits: Ints2, keys: Ints2) -> None:
-    """Fills in the last columns of `keys`, as [event, choice], from the single keys before them."""
-    first_pair = keys.shape[1] - len(members.ends)
-    for event in range(len(keys)):
-        own = keys[event]
-        for pair in range(members.pair_count):
-            first = own[uint64(members.choices[2 * pair])]
-            second = own[uint64(members.choices[2 * pair + 1])]
-            is_whole = (first != NO_KEY) & (second != NO_KEY)
-            own[first_pair + pair] = _term_of(first) + _term_of(second) if is_whole else NO_KEY
-        start = 2 * members.pair_count
-        for cell in range(members.pair_count, len(members.ends)):
-            own[first_pair + cell] = _cell_key(members, start, members.ends[cell], own, number_bits[event])
-            start = members.ends[cell]
+def terms_of(keys: Ints) -> Ints:
+    """The sum of two of these is the key of their pair."""
+    terms = np.empty(len(keys), np.int64)
+    for at, key in enumerate(keys):
+        terms[at] = _term_of(key)
+    return terms
 
 
-@kernel
 def pair_keys(key: int, others: Ints) -> Ints:
     """The key of each pair that this key could be in."""
-    keys = np.empty(len(others), np.int64)
-    for at, other in enumerate(others):
-        keys[at] = _term_of(key) + _term_of(other)
-    return keys
+    return terms_of(np.array([key])) + terms_of(others)

@@ -16,10 +16,11 @@ from bayesd.statistics.counts import specs
 from bayesd.statistics.counts.bags import NO_NAMES
 from bayesd.statistics.counts.combinations import pair_keys
 from bayesd.statistics.counts.hash_table import SparseCounts
+from bayesd.statistics.counts.term_bags import ANY_NUMBER, bag_of_texts
 from bayesd.statistics.counts.view import View, dense_counts
 from bayesd.statistics.protocol import Found
 from bayesd.text.keys import FIELD_BITS, FIELD_MASK, extend_phrases, fingerprint
-from bayesd.text.ngrams import Wanted, ngram_keys
+from bayesd.text.ngrams import Wanted
 from bayesd.text.terms import Term
 from bayesd.text.words import split_texts
 
@@ -126,7 +127,8 @@ class Removal:
         fragment_table = table._replace(part=specs.FRAGMENTS)
         if fragment_table in self._tables:
             split = split_texts([word])
-            ngrams = ngram_keys(split.characters, split.words, Wanted(np.array([fragment_table.id]), 0, False))
+            wanted = Wanted(np.array([fragment_table.id]), 0, False)
+            ngrams = bag_of_texts(split.characters, split.words, 0, wanted, ANY_NUMBER)
             self.dropped.append(ngrams.keys[weight >= TELLING_SHARE * self._counts(ngrams.keys).sum(axis=1)])
 
     def _drop_phrases(self, table: TableName, words: Ints) -> None:

@@ -7,13 +7,13 @@ Rows are in the order that their keys came. A row's entries have room up to the 
 when they outgrow it. Nothing is freed here: the store builds a new table when there is too much waste.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 from numba import uint64  # as an index, it spares the check for a negative one
 from numpy.typing import NDArray
 
-from bayesd.numeric.arrays import ROUNDING, Bytes, Floats, Floats2, Int16s, Int32s, Ints, Ints2, UInt32s, padded
+from bayesd.numeric.arrays import ROUNDING, Bytes, Flags, Floats, Floats2, Int16s, Int32s, Ints, Ints2, UInt32s, padded
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.numeric.numbering import GOLDEN_RATIO, hash_slot, next_slot
 from bayesd.numeric.prefetch import AHEAD, prefetch
@@ -39,6 +39,17 @@ class HashTable(NamedTuple):
     entries: Entries
     names: Bytes
     used: Ints  # how much of the rows, the entries and the names
+
+
+class Readable(Protocol):
+    """As much of a hash table as finding a key's counts takes."""
+
+    @property
+    def slots(self) -> UInt32s: ...
+    @property
+    def rows(self) -> Rows: ...
+    @property
+    def entries(self) -> Entries: ...
 
 
 class SparseCounts(NamedTuple):
@@ -74,10 +85,8 @@ def empty_table() -> HashTable:
 
 def add_counts(table: HashTable, totals: Totals, counts: SparseCounts, transfer: Transfer) -> HashTable:
     """Returns the table, which has new arrays if it had to grow."""
-    rows = find_rows(table, counts.keys)
-    new_rows, new_entries = _room_needed(rows, counts.sizes)
-    rows_used, entries_used, names_used = table.used.tolist()
-    table = _with_room(table, rows_used + new_rows, entries_used + new_entries, names_used + len(counts.spellings))
+    rows, needed = _rows_and_room(table, counts)
+    table = _with_room(table, *needed)
     done = 0
     while True:
         done, entries_needed = _add_until_full(table, totals, counts, transfer, rows, done)
@@ -90,6 +99,8 @@ def add_counts(table: HashTable, totals: Totals, counts: SparseCounts, transfer:
 
 
 def _with_room(table: HashTable, rows: int, entries: int, names: int) -> HashTable:
+    if rows <= len(table.rows) and entries <= len(table.entries) and names <= len(table.names):
+        return table
     arrays = _grown(table.rows, rows), _grown(table.entries, entries), _grown(table.names, names)
     larger = HashTable(table.slots, *arrays, table.used)
     if larger.rows is not table.rows:
@@ -111,7 +122,7 @@ def _mark(key: int) -> int:
 
 
 @helper
-def _find_slot(table: HashTable, key: int) -> int:
+def _find_slot(table: Readable, key: int) -> int:
     """The slot that leads to the key's row, or else the free one where it belongs."""
     slot = hash_slot(key, len(table.slots))
     while table.slots[uint64(slot)]:
@@ -123,26 +134,32 @@ def _find_slot(table: HashTable, key: int) -> int:
 
 
 @helper
-def find_row(table: HashTable, key: int) -> int:
+def find_row(table: Readable, key: int) -> int:
     """NO_ROW if the key has no counts."""
     row: int = table.slots[uint64(_find_slot(table, key))] & ROW_MASK
     return row if table.rows[uint64(row)].size else NO_ROW
 
 
-@kernel
-def find_rows(table: HashTable, keys: Ints) -> Int32s:
-    rows = np.empty(len(keys), np.int32)
+@helper
+def look_up(table: Readable, keys: Ints, rows: Int32s) -> None:
+    """Fills in each key's row."""
     for at in range(len(keys)):
         if at + 2 * AHEAD < len(keys):
             prefetch(table.slots, hash_slot(keys[uint64(at + 2 * AHEAD)], len(table.slots)))
             nearer = hash_slot(keys[uint64(at + AHEAD)], len(table.slots))
             prefetch(table.rows, table.slots[uint64(nearer)] & ROW_MASK)
         rows[at] = find_row(table, keys[at])
+
+
+@kernel
+def find_rows(table: HashTable, keys: Ints) -> Int32s:
+    rows = np.empty(len(keys), np.int32)
+    look_up(table, keys, rows)
     return rows
 
 
 @helper
-def prefetch_entries(table: HashTable, rows: Int32s, at: int) -> None:
+def prefetch_entries(table: Readable, rows: Int32s, at: int) -> None:
     """For a loop over these rows that has reached `at`."""
     if at + 2 * AHEAD < len(rows):
         prefetch(table.rows, rows[uint64(at + 2 * AHEAD)])
@@ -158,14 +175,25 @@ def _room_for(size: int) -> int:
 
 
 @kernel
-def _room_needed(rows: Int32s, sizes: Int16s) -> tuple[int, int]:
-    """The rows and entries that the keys with no row will take."""
-    new_rows = new_entries = 0
+def _rows_and_room(table: HashTable, counts: SparseCounts) -> tuple[Int32s, tuple[int, int, int]]:
+    """Each key's row, and the rows, entries and names that will be in use once those with none have one."""
+    rows = np.empty(len(counts.keys), np.int32)
+    look_up(table, counts.keys, rows)
+    row_count = table.used[ROWS]
+    entry_count = table.used[ENTRIES]
     for at in range(len(rows)):
         if rows[at] == NO_ROW:
-            new_rows += 1
-            new_entries += _room_for(sizes[at])
-    return new_rows, new_entries
+            row_count += 1
+            entry_count += _room_for(counts.sizes[at])
+    return rows, (row_count, entry_count, table.used[NAMES] + len(counts.spellings))
+
+
+@kernel
+def have_names(table: HashTable, keys: Ints) -> Flags:
+    are_named = np.empty(len(keys), np.bool_)
+    for at, key in enumerate(keys):
+        are_named[at] = table.rows[find_row(table, key)].name != NO_NAME
+    return are_named
 
 
 @kernel

@@ -18,6 +18,7 @@ from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import TINY, Flags, Floats, Floats2, Int16s, Ints, Ints2
 from bayesd.numeric.compiled import helper, kernel
+from bayesd.numeric.floats import take_logarithms
 from bayesd.statistics.counts.specs import Rule
 from bayesd.statistics.counts.view import View, dense_counts
 
@@ -26,7 +27,6 @@ LIFT = RULES["lift"]
 MULTINOMIAL = RULES["multinomial"]
 COMPLEMENT = RULES["complement"]
 NO_PARENT = -1
-NO_PARENTS = np.zeros((0, 2), np.int64)
 
 
 class Smoothing(NamedTuple):
@@ -39,18 +39,8 @@ class Smoothing(NamedTuple):
 class Ratios(NamedTuple):
     """All that the evidence of some tables' keys is worked out from."""
 
-    view: View
+    layers: View
     smoothing: Smoothing
-
-    @property
-    def class_count(self) -> int:
-        return int(self.smoothing.totals.shape[1])
-
-    def logs(self, keys: Ints, tables: Int16s, parents: Ints2 = NO_PARENTS) -> tuple[Floats2, Flags]:
-        """Each key's evidence as [key, class], and whether the model has seen it. Parents are earlier keys' places."""
-        ratios = dense_counts(self.view, keys, self.class_count)
-        is_seen = _counts_to_ratios(self.smoothing, tables, parents, ratios)
-        return np.log(ratios, out=ratios), is_seen
 
 
 @helper
@@ -69,13 +59,18 @@ def _ratio(
     return min(max(ratio, TINY), 1 / TINY)
 
 
-@kernel
-def _counts_to_ratios(smoothing: Smoothing, tables: Int16s, parents: Ints2, counts: Floats2) -> Flags:
-    """Overwrites the counts. Returns which keys had any."""
-    key_count, class_count = counts.shape
-    is_seen = np.empty(key_count, np.bool_)
-    totals = np.empty(class_count, np.float64)
-    for key in range(key_count):
+@helper
+def _counts_to_ratios(
+    smoothing: Smoothing,
+    tables: Int16s,
+    parents: Ints2,
+    counts: Floats2,
+    is_seen: Flags,
+    totals: Floats,
+    class_count: int,
+) -> None:
+    """Overwrites the counts. `totals` is room to work in."""
+    for key in range(len(counts)):
         table = uint64(tables[key])
         key_total = 0.0
         for label in range(class_count):
@@ -111,4 +106,17 @@ def _counts_to_ratios(smoothing: Smoothing, tables: Int16s, parents: Ints2, coun
                 counts[key, label] = _ratio(
                     smoothing.rule, count, key_total, totals[label], table_total, pseudo_count, vocabulary
                 )
-    return is_seen
+
+
+@kernel
+def key_logs(ratios: Ratios, keys: Ints, tables: Int16s, parents: Ints2, is_seen: Flags) -> Floats2:
+    """Each key's evidence as [key, class]. It fills in which the model has seen. Parents are earlier keys' places."""
+    class_count = ratios.smoothing.totals.shape[1]
+    logs = dense_counts(ratios.layers, keys, class_count)
+    totals = np.empty(class_count, np.float64)
+    if class_count == 2:  # as a constant, it lets the compiler unroll the loops over classes
+        _counts_to_ratios(ratios.smoothing, tables, parents, logs, is_seen, totals, 2)
+    else:
+        _counts_to_ratios(ratios.smoothing, tables, parents, logs, is_seen, totals, class_count)
+    take_logarithms(logs.reshape(logs.size))
+    return logs

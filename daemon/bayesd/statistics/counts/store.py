@@ -3,16 +3,19 @@
 Reading and merging cost only the keys that they touch. Whatever drops keys builds the hash table afresh.
 """
 
+from copy import copy, deepcopy
+from operator import gt
 from typing import Self
 
 import numpy as np
+from msgspec import structs
 
-from bayesd.numeric.arrays import FADED_AWAY, Flags, Floats2, Ints, padded, take_away
+from bayesd.numeric.arrays import FADED_AWAY, Bytes, Flags, Floats2, Ints, counting, padded, take_away
 from bayesd.statistics.catalog import Catalog
-from bayesd.statistics.counts import hash_table
+from bayesd.statistics.counts import hash_table, packing
 from bayesd.statistics.counts.erasure import Removal
-from bayesd.statistics.counts.hash_table import END_OF_NAME, ENTRIES, NAMES, ROWS, SparseCounts, Totals, Transfer
-from bayesd.statistics.counts.view import Layer, View
+from bayesd.statistics.counts.hash_table import END_OF_NAME, ROWS, SparseCounts, Totals, Transfer
+from bayesd.statistics.counts.view import NO_CHANGES, Layer, View
 from bayesd.statistics.protocol import (
     NO_CLASS,
     Addend,
@@ -40,6 +43,7 @@ class CountRecord(Record, tag="counts", omit_defaults=True):
     counts: SparseCounts
     event_weights: Floats2 | None = None  # [table, class]: of the events that had the feature. Bernoulli needs it.
     scale: float = 1.0  # of both, in an export, so that a restored store is the same bit for bit
+    packed_keys: Bytes | None = None  # in place of those in `counts`
 
     @classmethod
     def sum(cls, addends: list[Addend]) -> Self:
@@ -49,12 +53,23 @@ class CountRecord(Record, tag="counts", omit_defaults=True):
         total = store.export()
         return cls(total.table_ids, total.counts, total.event_weights, total.scale)
 
+    def packed(self) -> Self:
+        if self.packed_keys is not None or not (found := packing.pack(self.counts, self.table_ids)):
+            return self
+        return structs.replace(self, packed_keys=found[0], counts=found[1])
+
+    def unpacked_counts(self) -> SparseCounts:
+        return (
+            self.counts if self.packed_keys is None else packing.unpack(self.packed_keys, self.counts, self.table_ids)
+        )
+
     def is_sound(self, class_count: int) -> bool:
         keys, tables, sizes, classes, values, named, spellings = self.counts
         table_count = self.table_ids.size
         weights = np.zeros((table_count, 0)) if self.event_weights is None else self.event_weights
         return (
-            are_ids(self.table_ids)
+            self.packed_keys is None
+            and are_ids(self.table_ids)
             and table_count < MOST_TABLES
             and keys.dtype == np.int64
             and keys.shape == (min(keys.size, MOST_KEYS),)
@@ -80,7 +95,7 @@ class CountStore(Store):
         self._event_weights: Floats2 = np.zeros((0, 0))
 
     def view(self) -> View:
-        return [Layer(self._table, self._scale, np.arange(self._class_count))]
+        return View(Layer.of(self._table, self._scale, counting(self._class_count)), NO_CHANGES)
 
     def totals(self, table_ids: Ints, class_count: int) -> Floats2:
         """The sum of each table's counts, as [table, class]."""
@@ -103,17 +118,16 @@ class CountStore(Store):
         return hash_table.find_rows(self._table, keys) > 0
 
     def has_names(self, keys: Ints) -> Flags:
-        named: Flags = self._table.rows["name"][hash_table.find_rows(self._table, keys)] > 0
-        return named
+        return hash_table.have_names(self._table, keys)
 
     def merge(self, record: CountRecord, classes: Ints, factor: float) -> None:
         if not len(self.table_ids):
             self._scale = record.scale
         self.table_ids, tables = enter_ids(self.table_ids, record.table_ids)
-        self._make_room(class_count=max(self._class_count, int(classes.max(initial=0)) + 1))
+        self._make_room(class_count=max(self._class_count, max(classes.tolist(), default=0) + 1))
         factor *= record.scale / self._scale
         transfer = Transfer(tables, classes, factor, self.allows_negative)
-        self._table = hash_table.add_counts(self._table, self._totals, record.counts, transfer)
+        self._table = hash_table.add_counts(self._table, self._totals, record.unpacked_counts(), transfer)
         if record.event_weights is not None:
             self._merge_event_weights(record.event_weights, transfer)
 
@@ -141,7 +155,8 @@ class CountStore(Store):
     @property
     def nbytes(self) -> int:
         slots, rows, entries, _, used = self._table
-        in_use = used[ROWS] * rows.itemsize + used[ENTRIES] * entries.itemsize + used[NAMES]
+        rows_used, entries_used, names_used = used.tolist()
+        in_use = rows_used * rows.itemsize + entries_used * entries.itemsize + names_used
         return self.fixed_bytes + slots.nbytes + int(in_use)
 
     @property
@@ -150,24 +165,20 @@ class CountStore(Store):
 
     @property
     def evictable_bytes(self) -> int:
-        keys, entries = self._totals.sizes.sum(axis=0).tolist()
-        return int(keys * KEY_BYTES + entries * ENTRY_BYTES)
+        keys, entries = self._totals.sizes.T.tolist()
+        return int(sum(keys) * KEY_BYTES + sum(entries) * ENTRY_BYTES)
 
     def keep_to_limits(self, catalog: Catalog) -> dict[int, int]:
-        dropped = []
-        all_keys = all_entries = 0
-        for table_id, (keys, entries) in zip(self.table_ids.tolist(), self._totals.sizes.tolist()):
-            table = catalog.by_id.get(table_id)
-            limit = (table and table.limit) or MOST_KEYS
-            if keys > limit or entries > MOST_ENTRIES:
-                dropped.append(self._rarest(self._rows_of(table_id), limit, MOST_ENTRIES))
-            all_keys += keys
-            all_entries += entries
-        if dropped:
+        keys, entries = self._totals.sizes.T.tolist()
+        limits = catalog.limits(self.table_ids.tobytes(), MOST_KEYS)
+        if any(map(gt, keys, limits)) or max(entries, default=0) > MOST_ENTRIES:
+            tables = zip(self.table_ids.tolist(), keys, entries, limits)
+            full = [(table_id, limit) for table_id, size, held, limit in tables if size > limit or held > MOST_ENTRIES]
+            dropped = [self._rarest(self._rows_of(table_id), limit, MOST_ENTRIES) for table_id, limit in full]
             return self._evict(np.concatenate(dropped))
         rows_used, entries_used, _ = self._table.used.tolist()
-        has_spare_rows = rows_used > MOST_ROWS_USED * all_keys + WASTE_IGNORED
-        if has_spare_rows or entries_used > MOST_ENTRIES_USED * all_entries + WASTE_IGNORED:
+        has_spare_rows = rows_used > MOST_ROWS_USED * sum(keys) + WASTE_IGNORED
+        if has_spare_rows or entries_used > MOST_ENTRIES_USED * sum(entries) + WASTE_IGNORED:
             self._rebuild(self._rows())
         return {}
 
@@ -191,11 +202,6 @@ class CountStore(Store):
     def _class_count(self) -> int:
         return int(self._totals.counts.shape[1])
 
-    @property
-    def _class_span(self) -> int:
-        """How many classes it may have counts for."""
-        return self._class_count
-
     def _make_room(self, class_count: int) -> None:
         table_count = len(self.table_ids)
         if self._totals.counts.shape != (table_count, class_count):
@@ -213,6 +219,8 @@ class CountStore(Store):
             self._event_weights[places] += change
 
     def _by_table(self, held: Floats2, table_ids: Ints, class_count: int) -> Floats2:
+        if held.shape == (len(table_ids), class_count) and table_ids.tobytes() == self.table_ids.tobytes():
+            return held * self._scale
         every = padded(held, len(self.table_ids) + 1, class_count)  # the last stays empty, for those that aren't held
         return every.take(places_of(table_ids, self.table_ids), axis=0) * self._scale
 
@@ -266,13 +274,19 @@ class CountOverlay(CountStore):
     def __init__(self, base: CountStore) -> None:
         super().__init__()
         self._base = base
-        self._base_classes = np.arange(base._class_span)  # for each of the base's, its index here or NO_CLASS
+        self._base_classes = np.arange(base._class_count)  # for each of the base's, its index here or NO_CLASS
         self._base_factor = 1.0  # by which the base has faded since
 
     def view(self) -> View:
-        classes = np.append(self._base_classes, NO_CLASS)  # so that NO_CLASS leads to itself
-        below = [Layer(table, scale * self._base_factor, classes[own]) for table, scale, own in self._base.view()]
-        return below + super().view()
+        base = self._base.view().base
+        faded = Layer(base.slots, base.rows, base.entries, base.scale * self._base_factor, self._base_classes)
+        return View(faded, super().view().base)
+
+    def overlay(self) -> "CountOverlay":
+        """On the same base, with a copy of these changes, so that a view never has more than two layers."""
+        other = copy(self)
+        other._table, other._totals, other._event_weights = deepcopy((self._table, self._totals, self._event_weights))
+        return other
 
     def totals(self, table_ids: Ints, class_count: int) -> Floats2:
         of_base = self._base.totals(table_ids, len(self._base_classes))
@@ -302,10 +316,6 @@ class CountOverlay(CountStore):
     def renumber(self, classes: Ints) -> None:
         self._base_classes = np.append(classes, NO_CLASS)[self._base_classes]
         super().renumber(classes)
-
-    @property
-    def _class_span(self) -> int:
-        return max(self._class_count, int(self._base_classes.max(initial=NO_CLASS)) + 1)
 
     def _new_keys(self, table_id: int) -> Ints:
         own = super().keys(table_id)

@@ -1,43 +1,68 @@
 """Scores and summarises a feature that has many terms in each event: a text, or counts."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from bayesd.numeric.arrays import Flags, Floats, Int32s, Ints, sum_by
+from bayesd.numeric.arrays import Array, Flags, Floats, Ints, Objects, filled, sum_by
+from bayesd.numeric.compiled import unchecked
 from bayesd.statistics.columns import LayoutBuilder
-from bayesd.statistics.counts import term_evidence
-from bayesd.statistics.counts.bags import COUNTINGS, LONGEST_NAME, Bag, bag_of_terms
+from bayesd.statistics.counts.bags import COUNTINGS, LONGEST_NAME, Bag, to_counts
 from bayesd.statistics.counts.descriptions import blocks_of_counts, telling_terms
-from bayesd.statistics.counts.fragments import Texts, credit_words
+from bayesd.statistics.counts.fragments import credit_words
 from bayesd.statistics.counts.hash_table import to_spellings
 from bayesd.statistics.counts.ratios import RULES, Ratios, Smoothing
 from bayesd.statistics.counts.specs import FRAGMENTS, PHRASES, WORD_TRIPLES, Counting, TermSpec, smoothed
 from bayesd.statistics.counts.store import CountRecord, CountStore
-from bayesd.statistics.counts.term_evidence import NO_TABLE, TermLayout
-from bayesd.statistics.protocol import Classes, Contest, Credits, Evidence, FeatureColumns, Labeled, Scorer
-from bayesd.text.keys import name_keys
-from bayesd.text.ngrams import CHARACTERS_READ, Ngrams, Wanted, ngram_keys
+from bayesd.statistics.counts.term_bags import ANY_NUMBER, CountedTerms, bag_of_counts, bag_of_texts
+from bayesd.statistics.counts.term_evidence import (
+    NO_TABLE,
+    TermLayout,
+    keys_at_once,
+    score_bag,
+    score_texts,
+    term_log_odds,
+)
+from bayesd.statistics.feature_values import FeatureValues
+from bayesd.statistics.protocol import Classes, Contest, Credits, Evidence, Labeled, Scorer
+from bayesd.text.keys import bounds_of, name_keys
+from bayesd.text.ngrams import CHARACTERS_READ, Wanted
 from bayesd.text.terms import Term
-from bayesd.text.words import SplitTexts, split_texts
+from bayesd.text.words import SplitTexts, Texts, clean_texts
 
 PSEUDO_COUNT = 1.5  # over the square root of the number of classes
 INITIAL_WEIGHT = 1.5  # shared among a feature's tables
 # Working memory: for a key, and for a character of a text beside the keys of its fragments.
-KEY_BYTES, CHARACTER_BYTES = 24, 24
+KEY_BYTES, CHARACTER_BYTES, TERM_BYTES = 8, 12, 100
 
 
-class TextSource(NamedTuple):
-    texts: SplitTexts
-    ngrams: Ngrams
+_score_texts = unchecked(score_texts)
 
 
-class ObservedTerms(NamedTuple):
-    bag: Bag  # with a segment for each table
-    is_present: Flags  # by event, whether it has the feature
-    source: TextSource | list[str]  # where the bag's origins lead: to a text's n-grams, or to counted terms
+class Counted(NamedTuple):
+    terms: CountedTerms
+    spellings: list[str]
+
+
+class ObservedTerms(Struct):
+    values: Objects  # by event, None if it lacks the feature
+    source: Texts | Counted
+
+    def are_present(self, events: Ints) -> Flags:
+        return np.array([value is not None for value in self.values.take(events).tolist()], bool)
+
+
+class Gathered(NamedTuple):
+    """The terms of some events."""
+
+    bag: Bag
+    spell: Callable[[Array], list[str]]  # the words, phrases or terms at some items
+    texts: SplitTexts | None
 
 
 class Prepared(NamedTuple):
@@ -62,34 +87,31 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         longest_phrase = sum(part in PHRASES for part in parts)
         hashes_triples = any(each.name.part == WORD_TRIPLES and each.began_with["keys"] == "hashed" for each in tables)
         self._wanted = Wanted(self._table_ids, longest_phrase, hashes_triples)
+        self._place = builder.places.others[self._feature]
+        self._is_text = longest_phrase > 0
         self._layout = TermLayout(
             feature=builder.feature_indexes[self._feature],
-            columns=np.array(self._add_columns(parts, builder)),
+            first_column=self._add_columns(parts, builder),
             uses_lifts=spec.rule == "lift",
-            counting=COUNTINGS[self._counting_when_scored(is_text=longest_phrase > 0)],
-            is_text=longest_phrase > 0,
+            counting=COUNTINGS[self._counting_when_scored()],
             fragment_table=parts.index(FRAGMENTS) if FRAGMENTS in parts else NO_TABLE,
             fragment_table_id=int(self._table_ids[-1]),
         )
 
-    def observe(self, columns: FeatureColumns, event_count: int) -> ObservedTerms:
-        values = columns[self._feature].tolist()
-        is_present = np.array([value is not None for value in values])
-        if self._layout.is_text:
-            texts = split_texts([text or "" for text in values], self._tokeniser)
-            ngrams = ngram_keys(texts.characters, texts.words, self._wanted)
-            bag = bag_of_terms(len(self._table_ids), ngrams.starts, ngrams.keys)
-            return ObservedTerms(bag, is_present, TextSource(texts, ngrams))
-        by_event = [counts or {} for counts in values]
+    def observe(self, features: FeatureValues) -> ObservedTerms:
+        values = features.others[:, self._place]
+        if self._is_text:
+            return ObservedTerms(values, clean_texts([text or "" for text in values.tolist()], self._tokeniser))
+        by_event = [counts or {} for counts in values.tolist()]
         terms = list(chain.from_iterable(by_event))
         amounts = np.fromiter(chain.from_iterable(map(dict.values, by_event)), np.float64, len(terms))
-        starts = np.array([0, *map(len, by_event)]).cumsum()
-        return ObservedTerms(bag_of_terms(1, starts, name_keys(terms) + self._table_ids[0], amounts), is_present, terms)
+        counted = CountedTerms(bounds_of(by_event), name_keys(terms) + self._table_ids[0], amounts)
+        return ObservedTerms(values, Counted(counted, terms))
 
-    def working_bytes(self, columns: FeatureColumns) -> Ints:
-        lengths = np.array([len(value) if value else 0 for value in columns[self._feature].tolist()], np.int64)
-        if not self._layout.is_text:
-            return lengths * 4 * KEY_BYTES
+    def working_bytes(self, features: FeatureValues) -> Ints:
+        lengths = np.array([len(value) if value else 0 for value in features.others[:, self._place].tolist()], np.int64)
+        if not self._is_text:
+            return lengths * TERM_BYTES
         fragments = 3 * np.minimum(lengths, CHARACTERS_READ) * (self._layout.fragment_table != NO_TABLE)
         needed: Ints = lengths * CHARACTER_BYTES + fragments * KEY_BYTES
         return needed
@@ -104,48 +126,57 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         if self._rule in ("multinomial", "complement"):  # all the tables make one vocabulary
             totals[:] = totals.sum(axis=0)
             vocabulary = max(float(store.key_counts(self._table_ids).sum()), 1.0)
-        by_table = np.array([[pseudo_count] * table_count, [vocabulary] * table_count])
-        ratios = Ratios(store.view(), Smoothing(RULES[self._rule], by_table[0], totals, by_table[1]))
+        smoothing = Smoothing(
+            RULES[self._rule], filled(table_count, pseudo_count), totals, filled(table_count, vocabulary)
+        )
+        ratios = Ratios(store.view(), smoothing)
         return Prepared(ratios, self._all_absent(store, ratios) if self._rule == "bernoulli" else None)
 
     def score(self, prepared: Prepared, observed: ObservedTerms, events: Ints, evidence: Evidence) -> None:
-        term_evidence.score_terms(prepared.ratios, observed.bag.of_events(events), self._layout, evidence)
-        if prepared.all_absent is not None:
-            evidence.values[:, self._layout.columns[0]] += observed.is_present[events, None] * prepared.all_absent
+        ratios, all_absent = prepared
+        most_keys = keys_at_once(ratios)
+        source = observed.source
+        if isinstance(source, Texts):
+            _score_texts(ratios, source.characters, events, self._wanted, self._layout, most_keys, evidence)
+        else:
+            done = 0
+            while done < len(events):
+                bag, _ = bag_of_counts(source.terms, events[done:], most_keys)
+                done = score_bag(ratios, bag, self._layout, most_keys, evidence, done)
+        if all_absent is not None:
+            column = self._layout.first_column
+            factors = observed.are_present(events) * evidence.factors[column]
+            evidence.sums[:, evidence.groups[column]] += factors[:, None] * all_absent
 
     def summarise(self, observed: ObservedTerms, labeled: Labeled, store: CountStore) -> CountRecord | None:
-        is_present = observed.is_present[labeled.events]
-        if not is_present.any():
+        bag, spell, _ = self._gather(observed, labeled.events)
+        if not len(bag.keys) and not observed.are_present(labeled.events).any():
             return None
-        counts, origins = observed.bag.of_events(labeled.events).to_counts(self._countings, labeled)
+        counts, origins = to_counts(bag, self._countings, labeled)
         readable = (counts.tables == 0).nonzero()[0]
         if len(unnamed := readable[~store.has_names(counts.keys[readable])]):
-            names = [name[:LONGEST_NAME] for name in _spell(observed, origins[unnamed])]
+            names = [name[:LONGEST_NAME] for name in spell(origins[unnamed])]
             counts = counts._replace(named=unnamed, spellings=to_spellings(names))
         if self._rule != "bernoulli":
             return CountRecord(self._table_ids, counts)
-        event_weights = sum_by(labeled.classes, labeled.weights * is_present, labeled.class_count)
+        present_weights = labeled.weights * observed.are_present(labeled.events)
+        event_weights = sum_by(labeled.classes, present_weights, labeled.class_count)
         return CountRecord(self._table_ids, counts, np.tile(event_weights, (len(self._table_ids), 1)))
 
     def describe(self, store: CountStore, classes: Classes) -> dict[str, list[dict[str, float]]]:
         return {self._feature: telling_terms(store, int(self._table_ids[0]), len(classes.weights))}
 
     def credit_terms(self, prepared: Prepared, observed: ObservedTerms, contest: Contest) -> Credits:
-        bag = observed.bag.of_events(contest.events)
-        log_odds = term_evidence.term_log_odds(prepared.ratios, bag, self._layout, contest)
-        if isinstance(observed.source, TextSource) and self._layout.fragment_table != NO_TABLE:
-            texts, ngrams = observed.source
-            credit_words(Texts(texts.characters, texts.words, ngrams), contest.events, bag, log_odds)
-
-        def spell(items: Ints) -> list[str]:
-            return _spell(observed, bag.origins[bag.items.numbers[items]])
-
-        return Credits(self._feature, bag.items.starts[:: len(self._table_ids)].copy(), log_odds, spell)
+        bag, spell, texts = self._gather(observed, contest.events)
+        log_odds = term_log_odds(prepared.ratios, bag, self._layout, contest)
+        if texts and self._layout.fragment_table != NO_TABLE:
+            credit_words(texts.characters, texts.words, bag, log_odds)
+        return Credits(self._feature, bag.starts[:: len(self._table_ids)].copy(), log_odds, spell)
 
     def scrub(self, events: list[dict[str, Any]], term: Term) -> None:
         having = [event for event in events if isinstance(event.get(self._feature), str | dict)]
         values = [event[self._feature] for event in having]
-        if self._layout.is_text:
+        if self._is_text:
             scrubbed: list[Any] = term.removed_from(list(map(str, values)), self._tokeniser)
         else:
             terms = list(set(chain.from_iterable(values)))
@@ -154,24 +185,34 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         for event, value in zip(having, scrubbed):
             event[self._feature] = value
 
-    def _add_columns(self, parts: list[str], builder: LayoutBuilder) -> list[int]:
-        if self._rule != "lift":  # all its tables add to one column
-            return [builder.add_for_feature(self._feature, self._rule, 1.0)] * len(parts)
-        columns = []
-        for part in parts:
-            columns.append(builder.add_for_feature(self._feature, part, INITIAL_WEIGHT / len(parts)))
-            builder.add_for_feature(self._feature, f"{part}, decisive", 0.0)
-        return columns
+    def _gather(self, observed: ObservedTerms, events: Ints) -> Gathered:
+        source = observed.source
+        if isinstance(source, Texts):
+            texts = source.split(events)
+            bag = bag_of_texts(texts.characters, texts.words, 0, self._wanted, ANY_NUMBER)
+            return Gathered(bag, partial(_spell_phrases, texts, bag), texts)
+        bag, places = bag_of_counts(source.terms, events, ANY_NUMBER)
+        return Gathered(bag, lambda items: [source.spellings[place] for place in places[items].tolist()], None)
 
-    def _counting_when_scored(self, is_text: bool) -> Counting:
+    def _add_columns(self, parts: list[str], builder: LayoutBuilder) -> int:
+        """Returns the first."""
+        if self._rule != "lift":  # all its tables add to one column
+            return builder.add_for_feature(self._feature, self._rule, 1.0)
+        first = len(builder.columns)
+        for part in parts:
+            builder.add_for_feature(self._feature, part, INITIAL_WEIGHT / len(parts))
+            builder.add_for_feature(self._feature, f"{part}, decisive", 0.0)
+        return first
+
+    def _counting_when_scored(self) -> Counting:
         if self._rule == "lift":
-            return "presence" if is_text else "scaled"
+            return "presence" if self._is_text else "scaled"
         return "presence" if self._rule == "bernoulli" else "occurrences"
 
     def _all_absent(self, store: CountStore, ratios: Ratios) -> Floats:
         """Σ log((N − n + a) / (N + 2a)) over the vocabulary."""
-        scores = np.zeros(ratios.class_count)
         _, pseudo_counts, totals_by_table, _ = ratios.smoothing
+        scores = np.zeros(totals_by_table.shape[1])
         for table_id, totals, pseudo_count in zip(self._table_ids.tolist(), totals_by_table, pseudo_counts):
             for _, counts in blocks_of_counts(store, table_id, len(scores)):
                 absent = np.maximum(totals - counts, 0) + pseudo_count
@@ -179,14 +220,11 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         return scores
 
 
-def _spell(observed: ObservedTerms, origins: Int32s) -> list[str]:
-    """The words, phrases or terms that first came at these places. A phrase has one space between its words."""
-    if not isinstance(observed.source, TextSource):
-        return [observed.source[origin] for origin in origins.tolist()]
-    texts, ngrams = observed.source
-    segments = ngrams.starts.searchsorted(origins, "right") - 1
-    events, extra_words = np.divmod(segments, observed.bag.items.segments_per_event)
-    first_words = texts.words.bounds[events] + origins - ngrams.starts[segments]
+def _spell_phrases(texts: SplitTexts, bag: Bag, items: Array) -> list[str]:
+    """The words or phrases at these items. A phrase has one space between its words."""
+    segments = bag.starts.searchsorted(items, "right") - 1
+    events, extra_words = np.divmod(segments, bag.segments_per_event)
+    first_words = texts.words.bounds[events] + items - bag.starts[segments]
     spelled = texts.spell(first_words)
     for place in extra_words.nonzero()[0].tolist():
         spelled[place] = " ".join(texts.spell(first_words[place] + np.arange(extra_words[place] + 1)))

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.numeric.arrays import TINY, Flags, Floats, Floats2, Floats3, Ints
+from bayesd.numeric.arrays import TINY, Flags, Floats, Floats2, Ints
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.statistics.covariance.fitting import Ellipses, Fit
+from bayesd.statistics.protocol import Evidence, add_evidence
 
 DEGREES_OF_FREEDOM = 4.0  # ν
 STRONGEST_EVIDENCE = 15.0  # in nats
@@ -21,11 +22,32 @@ SWEEPS = 8
 NO_COLUMN = -1
 
 
-class GroupColumns(NamedTuple):
+class GroupLayout(NamedTuple):
+    places: Ints  # of its numbers, among an event's
+    bend: float  # of its scale
+    # Its columns:
     shared: int
     own: int
     shared_vote: int  # or NO_COLUMN
     own_vote: int
+
+
+@helper
+def _rescaled(value: float, bend: float) -> float:
+    """Straight up to about `bend` and logarithmic beyond, so that no outlier swamps a covariance."""
+    return math.copysign(math.log1p(abs(value) / bend), value)
+
+
+@kernel
+def points_of(layout: GroupLayout, values: Floats2, events: Ints) -> tuple[Floats2, bool]:
+    """The group's numbers on its scale, as [event, number], and whether any is present."""
+    points = np.empty((len(events), len(layout.places)), np.float64)
+    has_any = False
+    for row, event in enumerate(events):
+        for number, place in enumerate(layout.places):
+            points[row, number] = _rescaled(values[event, place], layout.bend)
+            has_any |= not math.isnan(values[event, place])
+    return points, has_any
 
 
 @helper
@@ -59,38 +81,40 @@ def _log_densities(point: Floats, ellipses: Ellipses, varying: int, whitened: Fl
 
 
 @helper
-def _write_columns(by_slot: Floats, slots: Ints, scores: Floats3, place: int, column: int, vote_column: int) -> None:
-    """The column gets the log densities less the best. The vote is their softmax."""
+def _add_columns(
+    by_slot: Floats, slots: Ints, scores: Floats, evidence: Evidence, event: int, column: int, vote_column: int
+) -> None:
+    """The column gets the log densities less the best. The vote is their softmax. `scores` is room to work in."""
     best = -math.inf
     for slot in slots:
         best = max(best, by_slot[slot])
     for label, slot in enumerate(slots):
-        scores[place, column, label] = max(by_slot[slot] - best, -STRONGEST_EVIDENCE)
+        scores[label] = max(by_slot[slot] - best, -STRONGEST_EVIDENCE)
+    add_evidence(evidence, event, column, scores, 1.0)
     if vote_column == NO_COLUMN:
         return
     total = TINY
     for label in range(len(slots)):
-        score = scores[place, column, label]
-        scores[place, vote_column, label] = math.exp(score) if score > -STRONGEST_EVIDENCE else 0.0
-        total += scores[place, vote_column, label]
-    for label in range(len(slots)):
-        scores[place, vote_column, label] *= VOTE / total
+        scores[label] = math.exp(scores[label]) if scores[label] > -STRONGEST_EVIDENCE else 0.0
+        total += scores[label]
+    add_evidence(evidence, event, vote_column, scores, VOTE / total)
 
 
 @kernel
-def score_group(fit: Fit, slots: Ints, values: Floats2, events: Ints, columns: GroupColumns, scores: Floats3) -> None:
-    """`slots` has each class's place among the ellipses, and `values` is [event, number]."""
+def score_group(fit: Fit, layout: GroupLayout, values: Floats2, events: Ints, evidence: Evidence) -> None:
     size = len(fit.means)
     point = np.empty(size, np.float64)
     is_missing = np.empty(size, np.bool_)
     whitened = np.empty(size, np.float64)
     by_slot = np.empty(len(fit.own.centres), np.float64)
-    for place, event in enumerate(events):
+    scores = np.empty(len(fit.slots), np.float64)
+    for row, event in enumerate(events):
         varying = missing = 0
-        for i in range(size):
+        for i, place in enumerate(layout.places):
+            value = _rescaled(values[event, place], layout.bend)
             varies = fit.inverse_deviations[i] > 0
-            is_missing[i] = math.isnan(values[event, i])
-            point[i] = 0.0 if is_missing[i] else (values[event, i] - fit.means[i]) * fit.inverse_deviations[i]
+            is_missing[i] = math.isnan(value)
+            point[i] = 0.0 if is_missing[i] else (value - fit.means[i]) * fit.inverse_deviations[i]
             varying += varies
             missing += varies and is_missing[i]
         if missing == varying:
@@ -98,6 +122,6 @@ def score_group(fit: Fit, slots: Ints, values: Floats2, events: Ints, columns: G
         if missing:
             _fill_missing(point, is_missing, fit.precision)
         _log_densities(point, fit.shared, varying, whitened, by_slot)
-        _write_columns(by_slot, slots, scores, place, columns.shared, columns.shared_vote)
+        _add_columns(by_slot, fit.slots, scores, evidence, row, layout.shared, layout.shared_vote)
         _log_densities(point, fit.own, varying, whitened, by_slot)
-        _write_columns(by_slot, slots, scores, place, columns.own, columns.own_vote)
+        _add_columns(by_slot, fit.slots, scores, evidence, row, layout.own, layout.own_vote)

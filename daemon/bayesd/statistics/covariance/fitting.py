@@ -6,7 +6,7 @@ While events are few, a class's is shrunk toward the shared one, and the shared 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,19 +36,13 @@ class Fit(NamedTuple):
     precision: Floats2  # the inverse of the covariance over all classes
     shared: Ellipses
     own: Ellipses
+    slots: Ints  # each class's place among the ellipses
 
 
-def fit_group(sums: Floats4, mean_event_weight: float) -> Fit:
-    """`sums` is [slot, moment, i, j]."""
-    means, inverse_deviations, class_gaps = _standardise(sums)
-    covariances = _covariances(sums, inverse_deviations, class_gaps, mean_event_weight)
-    whiteners, log_scales = _whiten(covariances)
-    overall = whiteners[0]
-    shared = whiteners[1:2]
-    own = whiteners[2:]
-    shared_ellipses = Ellipses(shared, class_gaps @ shared[0], np.zeros(len(class_gaps)))
-    own_ellipses = Ellipses(own, (class_gaps[:, None] @ own)[:, 0].copy(), log_scales[2:])
-    return Fit(means, inverse_deviations, overall @ overall.T, shared_ellipses, own_ellipses)
+def fit_group(sums: Floats4, slots: Ints, mean_event_weight: float) -> Fit:
+    """`sums` is [slot, moment, i, j], and `slots` is by class."""
+    means, inverse_deviations, precision, shared, own, places = _fit(sums, slots, mean_event_weight)
+    return Fit(means, inverse_deviations, precision, Ellipses(*shared), Ellipses(*own), places)
 
 
 @kernel
@@ -156,7 +150,40 @@ def _whiten(covariances: Floats3) -> tuple[Floats3, Floats]:
     return whiteners, log_scales
 
 
-def slots_or_last(slots: Ints, fit: Fit) -> Ints:
-    """Each class's place among the ellipses."""
-    last = len(fit.shared.centres) - 1
-    return np.where((slots < 0) | (slots > last), last, slots)
+@kernel
+def _whitened(points: Floats2, whiteners: Floats3) -> Floats2:
+    """Each slot's point, by its own whitener or by the one that all share."""
+    slot_count, size = points.shape
+    whitened = np.zeros((slot_count, size), np.float64)
+    for slot in range(slot_count):
+        whitener = whiteners[min(slot, len(whiteners) - 1)]
+        for i in range(size):
+            for j in range(i, size):
+                whitened[slot, j] += points[slot, i] * whitener[i, j]
+    return whitened
+
+
+@kernel
+def _slots_or_last(slots: Ints, last: int) -> Ints:
+    places = np.empty(len(slots), np.int64)
+    for label, slot in enumerate(slots):
+        places[label] = slot if 0 <= slot <= last else last
+    return places
+
+
+@kernel
+def _fit(sums: Floats4, slots: Ints, mean_event_weight: float) -> tuple[Any, ...]:
+    """The parts of a `Fit`. Plain tuples are far quicker to hand back to Python."""
+    means, inverse_deviations, class_gaps = _standardise(sums)
+    whiteners, log_scales = _whiten(_covariances(sums, inverse_deviations, class_gaps, mean_event_weight))
+    size = len(means)
+    precision = np.zeros((size, size), np.float64)
+    for i in range(size):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(i, size):
+                total += whiteners[0, i, k] * whiteners[0, j, k]
+            precision[i, j] = precision[j, i] = total
+    shared = whiteners[1:2], _whitened(class_gaps, whiteners[1:2]), np.zeros(len(class_gaps), np.float64)
+    own = whiteners[2:], _whitened(class_gaps, whiteners[2:]), log_scales[2:]
+    return means, inverse_deviations, precision, shared, own, _slots_or_last(slots, len(sums))

@@ -4,27 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.numeric.arrays import Floats2, Ints, side_by_side
+from bayesd.numeric.arrays import Floats2, Ints
+from bayesd.numeric.compiled import unchecked
 from bayesd.statistics.catalog import TableName
 from bayesd.statistics.columns import Column, LayoutBuilder, joint_name
-from bayesd.statistics.covariance.densities import NO_COLUMN, GroupColumns, score_group
-from bayesd.statistics.covariance.fitting import Fit, fit_group, slots_or_last
+from bayesd.statistics.covariance.densities import NO_COLUMN, GroupLayout, points_of, score_group
+from bayesd.statistics.covariance.fitting import Fit, fit_group
 from bayesd.statistics.covariance.record import CovarianceRecord, Points
 from bayesd.statistics.covariance.store import CovarianceStore
-from bayesd.statistics.protocol import Classes, Evidence, FeatureColumns, Labeled, Scorer
+from bayesd.statistics.feature_values import FeatureValues
+from bayesd.statistics.protocol import Classes, Evidence, Labeled, Scorer
 
 WEIGHT_VARIANCE = 0.05
-WORKING_BYTES = 32  # for each number of an event
+WORKING_BYTES = 16  # for each number of an event
+
+
+_score_group = unchecked(score_group)
 
 
 class Scale(NamedTuple):
-    """Straight up to about `bend` and logarithmic beyond, so that no outlier swamps a covariance."""
-
     name: str
-    bend: float
-
-    def apply(self, values: Floats2) -> Floats2:
-        return np.copysign(np.log1p(np.abs(values) / self.bend), values)
+    bend: float  # where it turns from straight to logarithmic
 
 
 SCALES = Scale("values", 30.0), Scale("logarithms", 0.01)  # the second sees ratios. Stored models depend on both.
@@ -36,12 +36,7 @@ class Group(NamedTuple):
     votes: bool
 
 
-class Prepared(NamedTuple):
-    fit: Fit
-    slots: Ints  # by class
-
-
-class GroupScorer(Scorer[Floats2, Prepared]):
+class GroupScorer(Scorer[Floats2, Fit]):
     record_type = CovarianceRecord
 
     def __init__(self, group: Group, scale: Scale, builder: LayoutBuilder) -> None:
@@ -57,28 +52,30 @@ class GroupScorer(Scorer[Floats2, Prepared]):
             column = Column(owner, source, variance=WEIGHT_VARIANCE, family=source, shown_as=shown_as)
             return builder.add(column, group.founders)
 
-        self._columns = GroupColumns(
+        self._layout = GroupLayout(
+            places=np.array([builder.places.numbers[name] for name in self._features]),
+            bend=scale.bend,
             shared=add_column("shared"),
             own=add_column("by class"),
             shared_vote=add_column("shared, as a vote") if group.votes else NO_COLUMN,
             own_vote=add_column("by class, as a vote") if group.votes else NO_COLUMN,
         )
 
-    def observe(self, columns: FeatureColumns, event_count: int) -> Floats2:
-        return self._scale.apply(side_by_side(columns, self._features, event_count))
+    def observe(self, features: FeatureValues) -> Floats2:
+        return features.numbers
 
-    def working_bytes(self, columns: FeatureColumns) -> int:
+    def working_bytes(self, features: FeatureValues) -> int:
         return WORKING_BYTES * len(self._features)
 
-    def prepare(self, store: CovarianceStore, classes: Classes) -> Prepared:
-        fit = fit_group(store.sums(self._scale.name, self._table_ids), classes.mean_event_weight)
-        return Prepared(fit, slots_or_last(store.slots(len(classes.weights)), fit))
+    def prepare(self, store: CovarianceStore, classes: Classes) -> Fit:
+        sums = store.sums(self._scale.name, self._table_ids)
+        return fit_group(sums, store.slots(len(classes.weights)), classes.mean_event_weight)
 
-    def score(self, prepared: Prepared, observed: Floats2, events: Ints, evidence: Evidence) -> None:
-        score_group(prepared.fit, prepared.slots, observed, events, self._columns, evidence.values)
+    def score(self, prepared: Fit, observed: Floats2, events: Ints, evidence: Evidence) -> None:
+        _score_group(prepared, self._layout, observed, events, evidence)
 
     def summarise(self, observed: Floats2, labeled: Labeled, store: CovarianceStore) -> CovarianceRecord | None:
-        points = observed.take(labeled.events, axis=0)
-        if np.isnan(points).all():
+        points, has_any = points_of(self._layout, observed, labeled.events)
+        if not has_any:
             return None
         return CovarianceRecord.of(Points(self._scale.name, self._table_ids, labeled.classes, labeled.weights, points))

@@ -43,11 +43,13 @@ class CovarianceStore(Store):
         return np.array([self._slots.get(each, NO_SLOT) for each in range(class_count)], np.int64)
 
     def merge(self, record: CovarianceRecord, classes: Ints, factor: float) -> None:
-        self._slots |= dict.fromkeys(classes[record.left_out].tolist(), NO_SLOT)
-        met = set().union(*(part.classes.tolist() for part in record.parts))
-        slots = np.full(len(classes), NO_SLOT)
-        for own in sorted(met):
-            slots[own] = self._take_slot(int(classes[own]))
+        indexes = classes.tolist()
+        for own in record.left_out:
+            self._slots[indexes[own]] = NO_SLOT
+        met = set().union(*[part.classes.tolist() for part in record.parts])
+        slots = np.array(
+            [self._take_slot(index) if own in met else NO_SLOT for own, index in enumerate(indexes)], np.int64
+        )
         # Groups are matched first, so that those of an export stay apart however much they overlap.
         found = [self._find(part.scale, part.table_ids) for part in record.parts]
         for part, group in zip(record.parts, found):

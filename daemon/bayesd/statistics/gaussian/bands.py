@@ -9,8 +9,10 @@ import math
 
 import numpy as np
 
-from bayesd.numeric.arrays import Floats, Floats2, Floats3, Int32s, Ints, Ints2
+from bayesd.numeric.arrays import Floats2, Floats3, Ints
 from bayesd.numeric.compiled import helper, kernel
+from bayesd.numeric.floats import bits_of
+from bayesd.numeric.numbering import number_keys
 from bayesd.statistics.buckets import bucket_of
 from bayesd.statistics.protocol import NO_CLASS, Labeled
 from bayesd.statistics.welford import MEAN, SQUARES, WEIGHT, Moments, merge, update
@@ -18,6 +20,7 @@ from bayesd.statistics.welford import MEAN, SQUARES, WEIGHT, Moments, merge, upd
 CLASSES = 1 << 15
 BANDS = 1 << 12  # zero's is in the middle
 NO_ADDRESS = -1
+PAST_ALL = 1 << 62
 TAIL_SHARE = 0.1  # of a class's weight, at each end
 OUTLIER_DEVIATIONS = 10
 
@@ -40,29 +43,29 @@ def _write(moments: Floats2, at: int, value: Moments) -> None:
 
 
 @kernel
-def addresses_of_values(values: Floats2, bits: Ints2, labeled: Labeled) -> Ints:
-    """For each number of each labeled event in turn. `bits` is the values' own memory, read as whole numbers."""
-    number_count = values.shape[1]
-    addresses = np.empty(len(labeled.events) * number_count, np.int64)
-    for place, event in enumerate(labeled.events):
-        for number in range(number_count):
-            band = bucket_of(bits[event, number], 0) + BANDS // 2
-            address = address_of(number, labeled.classes[place], band)
-            addresses[place * number_count + number] = NO_ADDRESS if math.isnan(values[event, number]) else address
-    return addresses
+def sum_values(values: Floats2, places: Ints, labeled: Labeled) -> tuple[Ints, Floats2]:
+    """The addresses and moments of the labeled events' numbers. Number n is `values[event, places[n]]`."""
+    addresses = np.empty(len(labeled.events) * len(places), np.int64)
+    for row, event in enumerate(labeled.events):
+        for number, place in enumerate(places):
+            band = bucket_of(bits_of(values[event, place]), 0) + BANDS // 2
+            addresses[row * len(places) + number] = address_of(number, labeled.classes[row], band)
+    targets, firsts = number_keys(addresses)
 
+    moments = np.zeros((len(firsts), 3), np.float64)
+    for row, event in enumerate(labeled.events):
+        for number, place in enumerate(places):
+            target = targets[row * len(places) + number]
+            if not math.isnan(values[event, place]):
+                _write(moments, target, update(_read(moments, target), values[event, place], labeled.weights[row]))
 
-@kernel
-def sum_values(values: Floats2, labeled: Labeled, targets: Int32s, target_count: int) -> Floats2:
-    """Updates each value's target with it. The targets are in the same order as the addresses."""
-    moments = np.zeros((target_count, 3), np.float64)
-    number_count = values.shape[1]
-    for place, event in enumerate(labeled.events):
-        for number in range(number_count):
-            target = targets[place * number_count + number]
-            if not math.isnan(values[event, number]):
-                _write(moments, target, update(_read(moments, target), values[event, number], labeled.weights[place]))
-    return moments
+    count = 0
+    for target, first in enumerate(firsts):
+        if moments[target, WEIGHT]:
+            addresses[count] = addresses[first]
+            _write(moments, count, _read(moments, target))
+            count += 1
+    return addresses[:count].copy(), moments[:count]
 
 
 @kernel
@@ -77,22 +80,28 @@ def readdressed(addresses: Ints, numbers: Ints, classes: Ints) -> Ints:
 
 
 @kernel
-def merge_bands(addresses: Ints, moments: Floats2, factors: Floats, order: Ints) -> tuple[Ints, Floats2]:
-    """Merges the moments that have the same address, each times its factor. `order` sorts the addresses."""
-    merged_addresses = np.empty(len(order), np.int64)
-    merged = np.empty((len(order), 3), np.float64)
-    total = Moments(0.0, 0.0, 0.0)
-    count = 0
-    for rank, at in enumerate(order):
-        weight, mean, squares = _read(moments, at)
-        total = merge(total, Moments(weight * factors[at], mean, squares * factors[at]))
-        if rank + 1 < len(order) and addresses[order[rank + 1]] == addresses[at]:
-            continue
-        if total.weight > 0 and addresses[at] != NO_ADDRESS:
-            merged_addresses[count] = addresses[at]
+def merge_bands(
+    held_addresses: Ints, held: Floats2, addresses: Ints, moments: Floats2, order: Ints, factor: float
+) -> tuple[Ints, Floats2]:
+    """The held moments, which are sorted, with the others merged in times the factor. `order` sorts those."""
+    merged_addresses = np.empty(len(held) + len(order), np.int64)
+    merged = np.empty((len(merged_addresses), 3), np.float64)
+    count = next_held = rank = 0
+    while next_held < len(held) or rank < len(order):
+        held_address = held_addresses[next_held] if next_held < len(held) else PAST_ALL
+        address = min(held_address, addresses[order[rank]] if rank < len(order) else PAST_ALL)
+        total = Moments(0.0, 0.0, 0.0)
+        if held_address == address:
+            total = _read(held, next_held)
+            next_held += 1
+        while rank < len(order) and addresses[order[rank]] == address:
+            weight, mean, squares = _read(moments, order[rank])
+            total = merge(total, Moments(weight * factor, mean, squares * factor))
+            rank += 1
+        if total.weight > 0 and address != NO_ADDRESS:
+            merged_addresses[count] = address
             _write(merged, count, total)
             count += 1
-        total = Moments(0.0, 0.0, 0.0)
     return merged_addresses[:count], merged[:count]
 
 

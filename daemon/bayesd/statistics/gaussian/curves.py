@@ -12,12 +12,18 @@ import numpy as np
 
 from bayesd.numeric.arrays import TINY, Flags, Floats2, Floats3, Ints
 from bayesd.numeric.compiled import helper, kernel
-from bayesd.statistics.protocol import Evidence
+from bayesd.statistics.protocol import Evidence, add_evidence
 from bayesd.statistics.welford import MEAN, SQUARES, WEIGHT, Moments, merge
 
 NO_CURVE, STUDENT, GAUSSIAN, POISSON = range(4)
 DEGREES_OF_FREEDOM = 4  # ν
 VARIANCE_FLOOR = 1e-9  # of the number's variance over all classes
+
+
+class CurveLayout(NamedTuple):
+    places: Ints  # by number, among an event's values
+    columns: Ints
+    strongest: float  # in nats, how far behind the best a curve may put a class
 
 
 class Curves(NamedTuple):
@@ -92,25 +98,25 @@ def _log_density(shape: int, value: float, mean: float, slope: float, constant: 
 
 
 @kernel
-def score_curves(
-    curves: Curves, values: Floats2, events: Ints, columns: Ints, strongest: float, evidence: Evidence
-) -> None:
-    """Each number's column gets its log densities less the best, with no class more than `strongest` behind."""
+def score_curves(curves: Curves, layout: CurveLayout, values: Floats2, events: Ints, evidence: Evidence) -> None:
+    """Each number's column gets its log densities less the best."""
     shapes, is_learned, means, slopes, constants = curves
-    scores = evidence.values
-    for place, event in enumerate(events):
-        for number, column in enumerate(columns):
-            value = values[event, number]
+    scores = np.empty(means.shape[1], np.float64)
+    for row, event in enumerate(events):
+        for number, place in enumerate(layout.places):
+            value = values[event, place]
             if math.isnan(value):
                 continue
-            evidence.is_known[place] |= is_learned[number]
+            evidence.is_known[row] |= is_learned[number]
             if shapes[number] == NO_CURVE:
                 continue
             best = -math.inf
-            for label in range(scores.shape[2]):
+            for label in range(len(scores)):
                 mean = means[number, label]
-                score = _log_density(shapes[number], value, mean, slopes[number, label], constants[number, label])
-                scores[place, column, label] = score
-                best = max(best, score)
-            for label in range(scores.shape[2]):
-                scores[place, column, label] = max(scores[place, column, label] - best, -strongest)
+                scores[label] = _log_density(
+                    shapes[number], value, mean, slopes[number, label], constants[number, label]
+                )
+                best = max(best, scores[label])
+            for label in range(len(scores)):
+                scores[label] = max(scores[label] - best, -layout.strongest)
+            add_evidence(evidence, row, layout.columns[number], scores, 1.0)

@@ -52,11 +52,11 @@ class MomentStore(Store):
 
     def merge(self, record: MomentRecord, classes: Ints, factor: float) -> None:
         self.table_ids, numbers = enter_ids(self.table_ids, record.table_ids)
-        addresses = np.concatenate([self.addresses, readdressed(record.addresses, numbers, classes)])
-        moments = np.concatenate([self.moments, record.moments])
-        factors = np.ones(len(addresses))
-        factors[len(self.addresses) :] = factor
-        self.addresses, self.moments = merge_bands(addresses, moments, factors, addresses.argsort(kind="stable"))
+        addresses = readdressed(record.addresses, numbers, classes)
+        order = addresses.argsort(kind="stable")
+        self.addresses, self.moments = merge_bands(
+            self.addresses, self.moments, addresses, record.moments, order, factor
+        )
 
     def fade(self, factor: float) -> None:
         self.moments = self.moments * [factor, 1, factor]

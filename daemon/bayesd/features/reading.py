@@ -1,0 +1,93 @@
+"""Reads all of a config's features from a matrix of decoded JSON values. Those with like settings are read at once."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesd.errors import Misfit
+from bayesd.features.base import Feature, Form
+from bayesd.features.values import Misfits
+from bayesd.numeric.arrays import Array, Ints, Objects, no_columns, objects
+from bayesd.statistics.feature_values import FeatureValues, Places, Spellings
+from bayesd.text.keys import joined_names
+
+
+class Alike(NamedTuple):
+    """Features that differ only in their paths."""
+
+    feature: Feature
+    names: list[str]
+    paths: list[str]
+    columns: Ints  # among the cells
+    is_plain: bool
+
+
+class FeatureReader:
+    def __init__(self, features: Mapping[str, Feature], columns: Mapping[str, int]) -> None:
+        """`columns` says where in an event's cells each feature is."""
+        self.features = features
+        self._numbers, self._names, self._others = (_alike(features, columns, form) for form in Form)
+        self.places = Places(*map(_places, (self._numbers, self._names, self._others)))
+
+    def read(self, cells: Objects, misfits: Misfits, has_plain_numbers: bool = False) -> FeatureValues:
+        """`has_plain_numbers` says that each feature of the kind number holds only values of the type PlainNumber."""
+        count = len(cells)
+        numbers = []
+        for group in self._numbers:
+            if has_plain_numbers and group.is_plain:
+                numbers.append(cells.take(group.columns, 1).astype(np.float64))
+            else:
+                numbers.append(np.array(_read(group, cells, misfits), np.float64))
+        names = []
+        keys = []
+        for group in self._names:
+            names.append(joined_names(_read(group, cells, misfits)))
+            keys.append(names[-1].keys)
+        others = []
+        for group in self._others:
+            others.append(objects(_read(group, cells, misfits)))
+        return FeatureValues(
+            self.places,
+            _side_by_side(numbers, count, np.float64),
+            _side_by_side(keys, count, np.int64),
+            _side_by_side(others, count, np.object_),
+            Spellings(names),
+        )
+
+
+def _read(group: Alike, cells: Objects, misfits: Misfits) -> list[Any]:
+    """Its values, event by event."""
+    found: Misfits = {}
+    values = group.feature.read(cells.take(group.columns, 1).ravel().tolist(), found)
+    for cell, misfit in found.items():
+        row, place = divmod(cell, len(group.paths))
+        misfits.setdefault(row, Misfit(f"{group.paths[place]}: {misfit}", misfit.reason))
+    return values
+
+
+def _side_by_side(groups: list[Array], count: int, dtype: type) -> Array:
+    """One matrix, from each group's values for `count` events."""
+    if not groups or not count:
+        return no_columns(count, dtype)
+    if len(groups) == 1:
+        return groups[0].reshape(count, -1)
+    return np.ascontiguousarray(np.hstack([values.reshape(count, -1) for values in groups]))
+
+
+def _alike(features: Mapping[str, Feature], columns: Mapping[str, int], form: Form) -> list[Alike]:
+    by_settings: dict[str, list[str]] = {}
+    for name, feature in features.items():
+        if feature.form is form:
+            by_settings.setdefault(feature.model_dump_json(exclude={"path"}), []).append(name)
+    groups = []
+    for names in by_settings.values():
+        paths = [features[name].path or name for name in names]
+        feature = features[names[0]]
+        groups.append(Alike(feature, names, paths, np.array([columns[name] for name in names]), feature.has_plain_type))
+    return groups
+
+
+def _places(groups: list[Alike]) -> dict[str, int]:
+    names = [name for group in groups for name in group.names]
+    return {name: place for place, name in enumerate(names)}
