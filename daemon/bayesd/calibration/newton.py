@@ -46,8 +46,8 @@ class Problem(NamedTuple):
             events, classes = np.nonzero(probabilities > NEGLIGIBLE_PROBABILITY)
             spreads = np.sqrt(probabilities[events, classes] * self.sample_weights[events])
             deviations = self.gaps[events, classes] - expected_gaps[events]
-        factor: Floats2 = deviations * spreads[:, None]
-        return factor
+        deviations *= spreads[:, None]
+        return deviations
 
 
 class Sample(NamedTuple):

@@ -16,6 +16,7 @@ from bayesd.features.values import JSON_TYPES, Misfits
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_DEPTH = 200
+FEW = 10
 OPENING_BRACKET = ord("[")
 JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
@@ -123,8 +124,10 @@ def dig(document: Any, path: str, default: object = None) -> Any:
 
 
 def check_limits(values: list[bytes | None], misfits: Misfits) -> None:
+    # Nesting takes two bytes a level. Short of that, an event has too many openings only if it isn't JSON.
+    if len(values) > FEW and max(map(len, filter(None, values)), default=0) <= 2 * MAX_DEPTH:
+        return
     for row, value in enumerate(values):
-        # Nesting takes two bytes a level. Short of that, an event has too many openings only if it isn't JSON.
         if not value or len(value) <= 2 * MAX_DEPTH:
             continue
         if len(value) > MAX_EVENT_BYTES:

@@ -47,20 +47,17 @@ class Predictions(msgspec.Struct):
     def reasons(self) -> Coded:
         return Coded.picked(OUTCOMES, self.outcomes)
 
-    def listed(self) -> list[dict[Any, float]]:
+    def listed(self) -> Iterator[dict[Any, float]]:
         """Each event's most probable classes, with their probabilities."""
         width = self.ranking.shape[1]
         names = map(self.names.__getitem__, self.ranking.ravel().tolist())
         chances = iter(self.chances.ravel().tolist())
         if width == 2:  # the usual case, written out, takes half the time
-            listed = [{first: most, second: less} for first, second, most, less in zip(names, names, chances, chances)]
+            listed = ({first: most, second: less} for first, second, most, less in zip(names, names, chances, chances))
         else:
             pairs = zip(names, chances)
-            listed = [dict(islice(pairs, width)) for _ in range(len(self.ranking))]
-        if self.is_padded:
-            for each in listed:
-                each.pop(None, None)
-        return listed
+            listed = (dict(islice(pairs, width)) for _ in range(len(self.ranking)))
+        return map(_without_padding, listed) if self.is_padded else listed
 
     def each(self) -> Iterator[Prediction]:
         events = self.events
@@ -92,6 +89,11 @@ def in_order(parts: list[Predictions], values: Iterable[Iterable[Any]]) -> tuple
         return rows, flat
     order = rows.argsort()
     return rows[order], objects(flat).take(order).tolist()
+
+
+def _without_padding(listed: dict[Any, float]) -> dict[Any, float]:
+    listed.pop(None, None)
+    return listed
 
 
 encode_json = msgspec.json.Encoder().encode

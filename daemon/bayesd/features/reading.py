@@ -9,8 +9,11 @@ from bayesd.errors import Misfit
 from bayesd.features.base import Feature, Form
 from bayesd.features.values import Misfits
 from bayesd.numeric.arrays import Array, Ints, Objects, no_columns, objects
+from bayesd.numeric.coded import Coded
 from bayesd.statistics.feature_values import FeatureValues, Places, Spellings
-from bayesd.text.keys import joined_names
+from bayesd.text.keys import Names, joined_names
+
+FEW_EVENTS = 20
 
 
 class Alike(NamedTuple):
@@ -42,8 +45,9 @@ class FeatureReader:
         names = []
         keys = []
         for group in self._names:
-            names.append(joined_names(_read(group, cells, misfits)))
-            keys.append(names[-1].keys)
+            distinct, own_keys = _read_names(group, cells, misfits)
+            names.append(distinct)
+            keys.append(own_keys)
         others = []
         for group in self._others:
             others.append(objects(_read(group, cells, misfits)))
@@ -64,6 +68,26 @@ def _read(group: Alike, cells: Objects, misfits: Misfits) -> list[Any]:
         row, place = divmod(cell, len(group.paths))
         misfits.setdefault(row, Misfit(f"{group.paths[place]}: {misfit}", misfit.reason))
     return values
+
+
+def _read_names(group: Alike, cells: Objects, misfits: Misfits) -> tuple[Names, Ints]:
+    """Its names, and their keys event by event. Among many values most are repeats, and each is read only once."""
+    if len(cells) > FEW_EVENTS and (coded := _coded(cells.take(group.columns, 1).ravel().tolist())):
+        found: Misfits = {}
+        distinct = joined_names(group.feature.read(coded.distinct, found))
+        if not found:
+            return distinct, distinct.keys.take(coded.codes)
+    names = joined_names(_read(group, cells, misfits))
+    return names, names.keys
+
+
+def _coded(values: list[Any]) -> Coded | None:
+    try:
+        coded = Coded.of(values)
+    except TypeError:  # a list or an object
+        return None
+    may_mix = 0 in coded.distinct or 1 in coded.distinct  # Python takes True for 1, but they are two names
+    return None if may_mix and {bool} < set(map(type, values)) & {bool, int, float} else coded
 
 
 def _side_by_side(groups: list[Array], count: int, dtype: type) -> Array:

@@ -25,6 +25,8 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 TIME_KEYS = name_keys(HOURS + WEEKDAYS)
 TIME_NAMES = dict(zip(TIME_KEYS.tolist(), HOURS + WEEKDAYS))
 
+EVENTS_AT_ONCE = 56  # so that their keys stay in the CPU's cache
+
 CHOICE = np.dtype(
     [
         ("table_id", "i8"),
@@ -66,22 +68,37 @@ def _single_key(choice: Any, numbers: Floats, names: Ints) -> Any:
     return TIME_KEYS[_time_name(choice.source, number)] + choice.table_id
 
 
+@helper
+def _write_single_keys(
+    layout: ChoiceLayout, numbers: Floats2, names: Ints2, events: Ints, their_numbers: Floats2, keys: Ints2
+) -> None:
+    """It fills in a column of `keys` and of `their_numbers` for each of the events."""
+    for column, event in enumerate(events):
+        for place in range(len(their_numbers)):
+            their_numbers[place, column] = numbers[event, place]
+        for choice in range(layout.single_count):
+            keys[choice, column] = _single_key(layout.choices[choice], numbers[event], names[event])
+
+
 @kernel
 def bag_of_choices(layout: ChoiceLayout, numbers: Floats2, names: Ints2, events: Ints) -> Bag:
     """Each event has one segment, with an item for each choice. `names` are their keys."""
     width = len(layout.choices)
-    keys = np.empty(width, np.int64)  # of one event at a time, so that they stay in the CPU's cache
-    terms = np.empty(layout.single_count, np.int64)
+    at_once = min(len(events), EVENTS_AT_ONCE)
+    keys = np.empty((width, at_once), np.int64)
+    terms = np.empty((layout.single_count, at_once), np.int64)
+    some_numbers = np.empty((numbers.shape[1], at_once), np.float64)
     items = np.empty(len(events) * width, np.int32)
     numbering = new_numbering(min(len(items), FIRST_ROOM))
     count = 0
-    for place, event in enumerate(events):
-        for choice in range(layout.single_count):
-            keys[choice] = _single_key(layout.choices[choice], numbers[event], names[event])
-        write_combination_keys(layout.members, numbers[event], terms, keys)
-        if count + width > len(numbering.keys):
-            numbering = grown(numbering, count, count + width)
-        count = write_numbers(numbering, count, keys, items, place * width)
+    for first in range(0, len(events), EVENTS_AT_ONCE):
+        some = events[first : first + EVENTS_AT_ONCE]
+        _write_single_keys(layout, numbers, names, some, some_numbers, keys)
+        write_combination_keys(layout.members, some_numbers, len(some), terms, keys)
+        if count + width * len(some) > len(numbering.keys):
+            numbering = grown(numbering, count, count + width * len(some))
+        for place in range(len(some)):
+            count = write_numbers(numbering, count, keys[:, place], items, (first + place) * width)
 
     origins = numbering.firsts[:count]
     tables = np.empty(count, np.int16)

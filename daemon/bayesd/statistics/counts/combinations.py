@@ -10,10 +10,9 @@ import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numba import uint64  # as an index, it spares the check for a negative one
 from numpy.typing import NDArray
 
-from bayesd.numeric.arrays import Floats, Ints, Ints2
+from bayesd.numeric.arrays import Floats2, Ints, Ints2
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.numeric.floats import MANTISSA_BITS, bits_of
 from bayesd.statistics.catalog import Catalog, TableName
@@ -132,32 +131,59 @@ def _shifted_bucket(bits: int, draw: int, precision: int) -> int:
 
 
 @helper
-def write_combination_keys(members: Members, numbers: Floats, terms: Ints, keys: Ints) -> None:
-    """Fills in one event's keys, after its single ones. `terms` is room to work in, with a place for each of those."""
+def _write_pair(first: Ints, second: Ints, first_terms: Ints, second_terms: Ints, pair: Ints) -> None:
+    for event in range(len(pair)):
+        is_whole = (first[event] != NO_KEY) & (second[event] != NO_KEY)
+        pair[event] = (first_terms[event] + second_terms[event]) * is_whole
+
+
+@helper
+def _add_member(member: Any, keys: Ints, numbers: Floats2, totals: Ints, are_whole: Ints) -> None:
+    """To the sums of a cell, from the member's own single keys."""
+    draw = member.draw
+    precision = member.precision
+    for event in range(len(totals)):
+        are_whole[event] &= keys[event] != NO_KEY
+    if member.number == NO_NUMBER:
+        for event in range(len(totals)):
+            totals[event] += _term_of(keys[event] + (draw | 1))
+        return
+    values = numbers[member.number]
+    for event in range(len(totals)):
+        totals[event] += _term_of(_shifted_bucket(bits_of(values[event]), draw, precision) + (draw | 1))
+
+
+@helper
+def write_combination_keys(members: Members, numbers: Floats2, count: int, terms: Ints2, keys: Ints2) -> None:
+    """Fills in `keys`, as [choice, event], after the single ones. `terms` is room to work in, with a row for each.
+
+    `numbers` is [place, event]. The inner loops go over the first `count` events, and so run on the CPU's vector units.
+    """
     for choice in range(len(terms)):
-        terms[choice] = _term_of(keys[choice])
+        for event in range(count):
+            terms[choice, event] = _term_of(keys[choice, event])
     at = len(terms)
     for pair in range(len(members.pairs)):
-        first = uint64(members.pairs[pair, 0])
-        second = uint64(members.pairs[pair, 1])
-        is_whole = (keys[first] != NO_KEY) & (keys[second] != NO_KEY)
-        keys[uint64(at)] = terms[first] + terms[second] if is_whole else NO_KEY
+        first = members.pairs[pair, 0]
+        second = members.pairs[pair, 1]
+        _write_pair(keys[first], keys[second], terms[first], terms[second], keys[at, :count])
         at += 1
 
-    total = 0
-    is_whole = True
+    totals = terms[0, :count]  # the pairs are done with these two rows
+    are_whole = terms[min(1, len(terms) - 1), :count]
+    is_first = True
     for index in range(len(members.of_cells)):
         member = members.of_cells[index]
-        key = keys[uint64(member.choice)]
-        is_whole &= key != NO_KEY
-        if member.number != NO_NUMBER:
-            key = _shifted_bucket(bits_of(numbers[uint64(member.number)]), member.draw, member.precision)
-        total += _term_of(key + (member.draw | 1))
+        if is_first:
+            for event in range(count):
+                totals[event] = 0
+                are_whole[event] = 1
+        _add_member(member, keys[member.choice], numbers, totals, are_whole)
+        is_first = member.is_last != 0
         if member.is_last:
-            keys[uint64(at)] = (total >> 40) % CELL_KEYS + 1 if is_whole else NO_KEY
+            for event in range(count):
+                keys[at, event] = ((totals[event] >> 40) % CELL_KEYS + 1) * are_whole[event]
             at += 1
-            total = 0
-            is_whole = True
 
 
 @kernel
