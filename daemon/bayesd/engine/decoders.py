@@ -5,6 +5,7 @@ from copy import copy
 from itertools import compress
 
 import numpy as np
+from msgspec import structs
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch
@@ -115,7 +116,7 @@ class LineDecoder:
         self._clock = float(clocks[-1])
         event_lines = np.array([batch.messages[row].offset for row in batch.events.rows.tolist()], np.int64)
         events_before = event_lines.searchsorted([label.message.offset for label in labels])
-        return [label._replace(arrived=clock) for label, clock in zip(labels, clocks[events_before].tolist())]
+        return [structs.replace(label, arrived=clock) for label, clock in zip(labels, clocks[events_before].tolist())]
 
     def _are_labels(self, lines: Sequence[Message]) -> list[bool]:
         fields = self._config.fields

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
+from msgspec import structs
 
 from bayesd.engine.scored import Scored
 from bayesd.join.lessons import Published
@@ -47,7 +48,7 @@ class Tested:
     @classmethod
     def from_published(cls, predictions: list[Published], model: Model) -> Self:
         """The classes that a tenant has and a prediction didn't list share what its listed ones left."""
-        tenants, ids, labels, decided, published = zip(*predictions)
+        tenants, ids, labels, decided, published = zip(*map(structs.astuple, predictions))
         names = Coded.of(list(chain.from_iterable(published)))
         sizes = np.array(list(map(len, published)))
         unlisted_index = int(sizes.max())  # one more, for a label that wasn't listed

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
@@ -25,7 +25,7 @@ from bayesd.features.values import Misfits
 from bayesd.numeric.arrays import Objects, objects
 
 
-class LateLabel(NamedTuple):
+class LateLabel(Struct, array_like=True, gc=False):
     id: str
     label: str | None  # None withdraws the label
     arrived: float
@@ -54,7 +54,14 @@ def is_label(body: Any, fields: Fields) -> bool:
 
 def _given_label(body: Any, fields: Fields) -> Any:
     """UNSET if there is none. A null is a withdrawal."""
-    return dig(body, fields.label, dig(body, "label", UNSET))
+    return _either(body, fields.label, "label", UNSET)
+
+
+def _either(body: Any, where: str, usual: str, absent: object = None) -> Any:
+    """The value at one path, or else at the other."""
+    if type(body) is dict and where in body:
+        return body[where]
+    return dig(body, where, dig(body, usual, absent))
 
 
 def decode_labels(messages: Messages, fields: Fields, now: float, unframer: Unframer | None = None) -> DecodedLabels:
@@ -97,7 +104,7 @@ def _read_weights(values: list[Any], misfits: Misfits) -> Objects:
 
 
 def _field(messages: Messages, bodies: list[Any], where: str, usual: str, unframer: Unframer | None) -> list[Any]:
-    found = [dig(body, where, dig(body, usual)) for body in bodies]
+    found = [_either(body, where, usual) for body in bodies]
     if not is_outside_value(where):
         return found
     pairs = zip(found, outside_values(messages, where, unframer))

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec import structs
+
 from bayesd.events.messages import Reject
 from bayesd.join.lessons import example_of, followed_by, own_state
 from bayesd.join.records import PLACES, KeptEvent, LabelState, unpack_label
@@ -119,4 +121,4 @@ class Ageing:
         self._work.lessons.queue_undo(event, pending, self._work.lessons.held(state, pending.tenant), was_wrong=False)
         queue = self._work.first_label_queue(pending.tenant)
         lesson = self._work.lessons.queue_lesson(queue, event, pending, self._work.default)
-        return followed_by(state, lesson)._replace(is_assumed=True)
+        return structs.replace(followed_by(state, lesson), is_assumed=True)

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from bayesd.events.events import Events
 from bayesd.events.messages import Message, Reject
@@ -14,7 +16,7 @@ from bayesd.model.model import Model
 EARLIER_LESSONS = 4  # that a row remembers
 
 
-class Published(NamedTuple):
+class Published(Struct, array_like=True, gc=False):
     """A prediction as it was published, beside the label that came later."""
 
     tenant: str

@@ -80,7 +80,7 @@ class Matcher:
         for event, early in store.awaited(offset):
             late = unpack_label(early.waiting or b"")
             if late.generation is None:  # formats 1 to 3 didn't stamp labels
-                late = late._replace(generation=early.lesson.generation)
+                late = structs.replace(late, generation=early.lesson.generation)
             states[event.id] = self._match(event, own_state(event), late)
         for start in range(0, len(reused), IDS_AT_ONCE):
             self._read_reused(store, reused[start : start + IDS_AT_ONCE], states)
@@ -165,7 +165,7 @@ class Matcher:
         is_learned_anew = not held and state.lesson.generation != NEVER_LEARNED
         is_match = late.label and (is_first or (given == late.label and is_learned_anew))
         self.matches.outcomes["matched" if is_match else _change(given, late.label)] += 1
-        return state._replace(is_late=True, is_assumed=bool(label) and not late.label)
+        return structs.replace(state, is_late=True, is_assumed=bool(label) and not late.label)
 
     def _replace(self, old: StoredEvent, state: LabelState, new: StoredEvent) -> LabelState:
         """The newer event's features stand. The label stays, unless the event brings one that may replace it."""
@@ -198,7 +198,7 @@ class Matcher:
                     self.matches.revisable, new, pending, lesson.label, lesson.weight
                 )
             replaced = LabelState(new.id, new.place, lesson, state.is_late, state.is_assumed and not brings_label)
-        return replaced if pending is sent else replaced._replace(pending=pack(pending))
+        return replaced if pending is sent else structs.replace(replaced, pending=pack(pending))
 
     def _note_first_label(self, event: StoredEvent, pending: KeptEvent, late: LateLabel) -> None:
         self.matches.label_delays.append(max(late.arrived - pending.arrived, 0))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import zstandard
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bayesd.config.schema import UNUSABLE_IN_PATH
 from bayesd.events.encode import Predictions, in_order
@@ -42,7 +42,7 @@ class KeptEvent(Struct, array_like=True, omit_defaults=True, gc=False):
     tenant: str = SOLE_TENANT
 
 
-class Lesson(NamedTuple):
+class Lesson(Struct, array_like=True, gc=False):
     """What an event was learned as, and by which model."""
 
     label: str | None
@@ -52,7 +52,7 @@ class Lesson(NamedTuple):
     weight: float | None = None  # that a late label gave it, in place of its own
 
 
-class LabelState(NamedTuple):
+class LabelState(Struct, array_like=True, gc=False):
     """What has become of an id's label."""
 
     id: str
@@ -161,7 +161,7 @@ def bundle_events(
 def bundle_labels(labels: list[LateLabel], generation: int, partitions: int) -> Iterator[tuple[int, LabelBundle]]:
     if not labels:
         return
-    labels = [label._replace(id=join_id(label.tenant, label.id), generation=generation) for label in labels]
+    labels = [structs.replace(label, id=join_id(label.tenant, label.id), generation=generation) for label in labels]
     packed = list(map(pack, labels))
     for partition, places in _split([label.id for label in labels], map(len, packed), partitions):
         yield partition, LabelBundle(max(labels[place].arrived for place in places), [packed[at] for at in places])

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from bayesd.join.database import PARAMETERS_AT_ONCE, Database
 from bayesd.join.records import (
     PLACES,
@@ -249,7 +251,8 @@ def _event_rows(offset: int, bundle: EventBundle, labels: Iterable[Any], pending
 
 def _label_row(state: LabelState) -> tuple[Any, ...]:
     earlier = pack(state.earlier) if state.earlier else 0
-    return state.id, state.place, *state.lesson, int(state.is_late), int(state.is_assumed), state.waiting, earlier
+    lesson = structs.astuple(state.lesson)
+    return state.id, state.place, *lesson, int(state.is_late), int(state.is_assumed), state.waiting, earlier
 
 
 def _state(row: Any) -> LabelState:

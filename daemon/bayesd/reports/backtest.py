@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
@@ -88,7 +89,11 @@ class Backtest:
             self.rejected += len(batch.rejects)
             self._on_step(len(some), batch.rejects)
         default = settings.default if settings else None
-        final = [each._replace(label=label) for event, each in waiting.items() if (label := late.get(event) or default)]
+        final = [
+            structs.replace(each, label=label)
+            for event, each in waiting.items()
+            if (label := late.get(event) or default)
+        ]
         if final:
             self._add(Tested.from_published(final, model))
 

@@ -44,7 +44,9 @@ class Delayed:
         arrived = np.maximum(events.times, self._clock) if self._timed else (numbers + 0.5) * LINE_SECONDS
         while self._waiting and self._waiting[0][0] <= arrived[0]:
             due = self._waiting.popleft()[1]
-            self._run.feed(replace(due, labels=[each._replace(arrived=float(arrived[0])) for each in due.labels]))
+            self._run.feed(
+                replace(due, labels=[structs.replace(each, arrived=float(arrived[0])) for each in due.labels])
+            )
         model = self._run.model
         default_classes = len(model.tenants) if self._default else 0
         self._is_scored |= model.classes > default_classes

@@ -21,7 +21,7 @@ from bayesd.transport.connection import committable, common_settings, translated
 JOIN_POLL_MS = 100
 JOIN_SECONDS = 2
 FULL_CHECK_SECONDS = 0.5
-PAUSE_SECONDS, CATCH_UP_SECONDS, FEW_RECORDS = 0.05, 0.01, 1000
+PAUSE_SECONDS, CATCH_UP_SECONDS, FEW_RECORDS = 0.05, 0.008, 1000
 STRIPE = 100
 
 
@@ -158,14 +158,23 @@ class Member(Reader):
 
     def _poll_up_to_date(self, seconds: float, limit: int) -> Messages:
         """This client fetches once between polls, and so after a pause it holds only the first record since."""
-        has_paused = time.monotonic() - self._last_poll > PAUSE_SECONDS
+        is_behind = time.monotonic() - self._last_poll > PAUSE_SECONDS
         polled = self._fetched(seconds, limit)
-        if has_paused and 0 < (count := sum(map(len, polled.values()))) < min(limit, FEW_RECORDS):
-            for partition, records in self._fetched(CATCH_UP_SECONDS, limit - count).items():
+        while is_behind and 0 < (count := sum(map(len, polled.values()))) < min(limit, FEW_RECORDS):
+            # If its next fetch lands while it polls, it leaves those partitions out of the fetch after that.
+            time.sleep(CATCH_UP_SECONDS)
+            more = self._fetched(0, limit - count)
+            for partition, records in more.items():
                 polled[partition] = polled.get(partition, []) + records
+            is_behind = any(map(self._has_more, more, more.values()))
         self._polled = polled
         self._last_poll = time.monotonic()
         return MessageList(list(chain.from_iterable(polled.values())))
+
+    def _has_more(self, partition: Any, records: list[Any]) -> bool:
+        """Some brokers answer a fetch with one batch."""
+        is_held = partition in self._consumer.assignment()
+        return is_held and (self._consumer.highwater(partition) or 0) > records[-1].offset + 1
 
     def note_offsets(self, offsets: Offsets) -> None:
         with translated("committing offsets"):
