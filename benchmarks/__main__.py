@@ -17,6 +17,7 @@ from tests.broker.launcher import Kafka
 
 SUITES = (
     "throughput",
+    "bundles",
     "latency",
     "trickle",
     "requests",

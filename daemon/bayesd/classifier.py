@@ -23,9 +23,9 @@ from bayesd.engine.decoders import LineDecoder
 from bayesd.engine.local import LocalRun
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
-from bayesd.events.documents import encode_object
 from bayesd.events.events import Absences
 from bayesd.events.messages import Message, Reject
+from bayesd.events.objects import encode_object, rows_of
 from bayesd.model.model import Model
 
 ConfigSource = Mapping[str, Any] | str | PathLike[str]
@@ -141,7 +141,7 @@ def _messages(events: Any, call: int) -> Iterator[Message]:
         try:
             frame = narwhals.from_native(events, pass_through=True)
             if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
-                events = (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).iter_rows(named=True)
+                events = rows_of(frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame)
         except NarwhalsError as error:
             raise UserError(f"the frame can't be read: {error}") from None
     for row, event in enumerate(events):

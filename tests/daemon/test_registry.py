@@ -2,6 +2,7 @@
 
 import io
 import json
+import ssl
 import threading
 import uuid
 from decimal import Decimal
@@ -18,6 +19,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, message_factory, text_format, timestamp_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from bayesd.config.schema import SchemaRegistry
+from bayesd.events.registry.registry import Registry as Client
 from tests.support.generated import events, expected_statistics
 from tests.support.service import error_headers
 
@@ -52,17 +55,22 @@ class Registry(BaseHTTPRequestHandler):
         self.answer(200, register(self.server, schema, subject))
 
     def do_GET(self):
+        if self.path.startswith("/subjects") and not urlsplit(self.path).path.strip("/").partition("/")[2]:
+            return self.answer(404, {"message": "a proxy's page"}) if self.server.down else self.answer(200, [])
         path, query = unquote(urlsplit(self.path).path).split("/", 2)[2], parse_qs(urlsplit(self.path).query.lower())
         subject = self.server.subjects.get(path.partition("/versions")[0])
         schema = subject if "/versions" in path else self.server.schemas.get(path.rpartition("/")[2])
         if self.server.down:
             self.answer(404, {"message": "a proxy's page"})
+        elif self.server.refusal and (not schema or self.server.withholds):
+            self.answer(*self.server.refusal)
         elif not schema or (subject and subject.get("deleted") and query.get("deleted") != ["true"]):
             self.answer(404, {"error_code": 40402 if "/versions" in path else 40403, "message": "Not found"})
-        elif schema.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
-            self.answer(200, schema | {"schema": 'syntax = "proto3";'})
+        elif schema.get("schemaType") == "PROTOBUF" and " " not in schema["schema"] and "format" not in query:
+            self.answer(200, schema | {"schema": "message AsNoProtocTakesIt { option map_entry = true; }}"})
         else:
             self.answer(200, schema)
+        return None
 
     def log_message(self, *_):
         pass
@@ -82,6 +90,7 @@ def registry():
             False,
             f"http://127.0.0.1:{server.server_port}",
         )
+        server.refusal, server.withholds = None, False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -165,9 +174,10 @@ def test_a_union_of_references_of_which_one_is_softly_deleted(service, registry)
     }
     values = ("a.Order", {"id": 1, "place": {"city": "Busan"}}), ("a.Refund", {"id": 2})
     service.send([avro_frame(registry, ["a.Refund", "a.Order"], value, **more) for value in values])
-    service.send([avro_frame(registry, ["a.Lost"], 1, writer="int", references=refer("a.Lost"))])
     assert {each["id"]: each["event"]["place.city"] for each in service.predictions(2)} == {"1": "Busan", "2": None}
-    assert "no version 1 of a.Lost" in error_headers(*service.await_messages("dead-letters", 1))["exception.message"]
+    service.send([avro_frame(registry, ["a.Lost"], 1, writer="int", references=refer("a.Lost"))])
+    assert "no version 1 of a.Lost" in service.daemons[0].failure()
+    assert not service.read("dead-letters")
 
 
 @pytest.mark.parametrize("fields", [{"id": "$key"}, {"root": "after"}])
@@ -269,3 +279,104 @@ def test_check_tries_the_registry_before_there_is_any_event(service, registry):
     assert b"reached the schema registry" in service.command("check", "--connect").stdout
     registry.down = True
     assert "the schema registry at" in service.command("check", "--connect", fails=True).stderr
+
+
+MONEY_TEXT = 'syntax = "proto3"; package shop; message Money { int64 cents = 1; }'
+PAYMENT_TEXT = """
+    syntax = "proto3";
+    package shop;
+    import "shop/money.proto";
+    import "google/protobuf/any.proto";
+    import "google/protobuf/timestamp.proto";
+    import "google/type/date.proto";
+    message Payment {
+      string id = 1;
+      optional bool label = 2;
+      map<string, int32> tags = 3;
+      Money amount = 4;
+      google.protobuf.Any extra = 5;
+      google.protobuf.Timestamp never = 6;
+      google.type.Date day = 7;
+    }
+"""
+
+
+def test_protobuf_from_its_text_with_fields_that_have_no_json_form(service, registry):
+    features = {"amount.cents": {"kind": "number"}, "tags": {"kind": "counts"}}
+    service = learn_and_include(service, registry, "tags", features=features)
+    register(registry, {"schema": MONEY_TEXT, "schemaType": "PROTOBUF"}, "money")
+    references = [{"name": "shop/money.proto", "subject": "money", "version": 1}]
+    known = register(registry, {"schema": PAYMENT_TEXT, "schemaType": "PROTOBUF", "references": references}, "payment")
+    frame = b"\0" + known["id"].to_bytes(4) + b"\0"
+    tags_and_amount = b"\x1a\x05\x0a\x01a\x10\x02" + b"\x22\x02\x08\x07"
+    unknown_any, far_future = b"\x2a\x07\x0a\x05x/y.Z", b"\x32\x0a\x08" + b"\xff" * 8 + b"\x7f"
+    service.send([frame + b"\x0a\x011\x10\x00" + tags_and_amount + unknown_any + far_future])
+    service.send([frame + b"\x0a\x012" + tags_and_amount + unknown_any])
+
+    assert [(each["id"], each["event"]) for each in service.predictions(1)] == [("2", {"tags": {"a": 2}})]
+    service.daemons[0].has_learned(1)
+    assert service.statistics()["amount.cents", "mean", "false"] == 7
+    assert not service.read("dead-letters")
+
+
+def test_a_schema_that_cannot_be_read_stops_the_replica(service, registry):
+    service = learn_and_include(service, registry, "amount")
+    known = register(registry, {"schema": "message Broken {", "schemaType": "PROTOBUF"}, "broken")
+    service.send([b"\0" + known["id"].to_bytes(4) + b"\0"] * 3)
+    assert "the Protobuf schema 1 can't be read" in service.daemons[0].failure()
+    assert not service.read("dead-letters")
+
+
+def test_avro_times(service, registry):
+    features = {"day": {"kind": "time"}, "due": {"kind": "number"}}
+    service = learn_and_include(service, registry, "never", features=features)
+    day = {"type": "int", "connect.name": "io.debezium.time.Date"}
+    schema = record("Event", day=["null", day], due=day, never={"type": "long", "logicalType": "timestamp-micros"})
+    schema["fields"].append({"name": "label", "type": "string"})
+    writer = record("Event", day=["null", "int"], due="int", never="long", label="string")
+    value = {"day": 20526, "due": 20526, "never": 9223372036825200000, "label": "ok"}
+    service.send([avro_frame(registry, schema, value, writer=writer)])
+    service.daemons[0].has_learned(1)
+    learned = service.statistics()
+    assert (learned["day", "Saturday", "ok"], learned["due", "mean", "ok"]) == (1, 20526)
+
+
+REFUSALS = {"Redpanda": (403, {"error_code": 403, "message": "Forbidden"}), "Karapace": (404, {"error_code": 40403})}
+
+
+@pytest.mark.parametrize("refusal", REFUSALS.values(), ids=REFUSALS)
+def test_a_missing_permission_waits_and_an_unknown_id_is_a_dead_letter(service, registry, refusal):
+    registry.refusal, registry.withholds = (refusal[0], {"message": "no"} | refusal[1]), True
+    settings = {"url": registry.url, "login": {"username": "u", "password": "p"}}
+    service = service(schema_registry=settings)
+    daemon = service.start().ready()
+    good = avro_frame(registry, record("Event", text="string", label="string"), {"text": "w1", "label": "ok"})
+    service.send([b"\0\0\0\0\x63unknown", good], key="k")
+    daemon.says("shows no schema of")
+    assert not service.read("dead-letters")
+
+    registry.withholds = False
+    daemon.has_learned(1)
+    assert "no schema 99" in error_headers(*service.await_messages("dead-letters", 1))["exception.message"]
+    Client(SchemaRegistry(**settings), {}, frozenset()).check_reachable()
+
+
+def test_a_prediction_keeps_the_header_of_its_keys_schema(service):
+    service = service()
+    service.start().ready()
+    service.send([{"text": "w1"}], key="k", headers={"__key_schema_id": b"\1" + bytes(16), "__value_schema_id": b"x"})
+    service.predictions(1)
+    assert [name for name, _ in service.read("predictions")[0].headers()] == ["__key_schema_id"]
+
+
+def test_the_registry_takes_the_authorities_that_kafka_does(registry, monkeypatch):
+    made = []
+
+    def strict_context(*arguments, create=ssl.create_default_context, **options):
+        made.append(context := create(*arguments, **options))
+        context.verify_flags |= ssl.VERIFY_X509_STRICT  # as from Python 3.13 on
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    Client(SchemaRegistry(url=registry.url), {}, frozenset())
+    assert made and not any(context.verify_flags & ssl.VERIFY_X509_STRICT for context in made)

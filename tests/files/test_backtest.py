@@ -96,7 +96,8 @@ def test_noise_sorted_by_label_scores_as_noise(folder, share, parts):
     ordered = [each for part in range(parts) for each in sorted(noise[part::parts], key=lambda each: each["label"])]
     figures = folder.evaluate(ordered, features=FEATURES)
     assert 0.38 < figures["roc_auc"] < 0.6 and "sorted by label" in figures["warnings"][0]
-    assert not folder.evaluate(noise, features=FEATURES)["warnings"]
+    (warning,) = folder.evaluate(noise, features=FEATURES)["warnings"]
+    assert "no better than" in warning
 
 
 LEAKS = {

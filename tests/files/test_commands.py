@@ -58,7 +58,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(folder, form):
         ('text,label\n"a,x\nb,y\n', "not valid CSV"),
         ("text,Text,label\na,b,x\n", "two columns are named 'text'"),
         ("text,label\ncafé,x\n".encode("cp1252"), "line 2: this isn't UTF-8"),
-        ('[{"text": "a"}]', "one JSON document. Expected an object on each line, as `jq -c '.[]'`"),
+        ('[\n{"text": "a"},\n{"text": }\n]', "line 3: not JSON: Expecting value"),
         (gzip.compress(b'{"text": "a"}\n' * 100, mtime=0)[:-9], "ended before"),
         ("amount,label\n5 kg,x\n", "1 lines were rejected"),
         ('{"text": "a"}', "no valid event with the label field"),
@@ -121,7 +121,7 @@ def test_init_infers_kinds_and_its_config_runs(folder):
         (lambda i: ["yes", "no", "NA"][i % 3], "x: {kind: boolean}"),
         (lambda i: ["yes", "?"][i % 2], "x: {kind: category}"),
         (lambda i: ["none", "NA"][i % 2], "x: {kind: category}"),
-        (lambda i: f"2012/01/{i % 9 + 1:02}", "fields.time needs it as 2026-05-01"),
+        (lambda i: f"2012/01/{i % 9 + 1:02}", "time: x"),
         (lambda i: f"town{i % 295}", "hardly ever repeat"),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_label_delay_has_its_cost(folder, delay):
     sent = [each | {"time": i} for i, each in enumerate(events(1000))]
     swapped = {"ok": "fraud", "fraud": "ok"}
     sent[700:] = [each | {"label": swapped.get(each["label"], each["label"])} for each in sent[700:]]
-    sections = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": 30}}
+    sections = {"features": FEATURES, "fields": {"time": "time", "time_format": "seconds"}, "model": {"half_life": 30}}
     figures = folder.evaluate(sent, "--delay", delay, **sections)
     delayed = figures["delayed"]
     assert (figures["events"], figures["accuracy"]) == (delayed["events"], delayed["accuracy"])

@@ -45,8 +45,9 @@ def test_spellings_of_one_event(event, same_as):
     ("event", "reason", "cause"),
     [
         ({"amount": True}, "wrong_type", "amount: expected a number, got a boolean"),
-        ({"amount": [1]}, "wrong_type", "amount: expected a number, got a list"),
-        ({"amount": "1,5"}, "wrong_type", "amount: expected a number such as"),
+        ({"amount": [1, 2]}, "wrong_type", "amount: expected a number, got a list"),
+        ({"amount": "1,5,2"}, "wrong_type", "amount: expected a number such as"),
+        ({"amount": "1,500"}, "wrong_type", "amount: a point or comma before three digits"),
         ({"amount": "inf"}, "out_of_range", "amount"),
         ({"amount": 10**400}, "out_of_range", "amount"),
         (b'{"amount": 1e999}', "out_of_range", "amount"),
@@ -56,7 +57,7 @@ def test_spellings_of_one_event(event, same_as):
         ({"text": {}}, "wrong_type", "text"),
         ({"tags": "a"}, "wrong_type", "tags"),
         ({"tags": {"a": -1}}, "out_of_range", "tags"),
-        ({"label": ["a"]}, "wrong_type", "label"),
+        ({"label": ["a", "b"]}, "wrong_type", "label"),
         ({"label": "a" * 201}, "too_large", "label"),
         ({"weight": -1}, "out_of_range", "weight"),
         ({"time": "noon"}, "wrong_type", "time"),
@@ -204,7 +205,7 @@ def test_a_scale_leaves_a_tables_numbers_and_missing_words_alone(folder):
 
 
 def test_a_rejected_event_takes_no_place_among_the_classes():
-    sent = [{"amount": [], "label": "c"}, {"label": "a"}, {"label": "b"}, {"label": "c"}]
+    sent = [{"amount": [1, 2], "label": "c"}, {"label": "a"}, {"label": "b"}, {"label": "c"}]
     model, rejects = learned(*sent, model={"max_classes": 2})
     assert model == {("class", "a"): 1, ("class", "b"): 1}
     assert [reason for reason, _ in rejects] == ["wrong_type", "too_many_classes"]

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from bayesd.events.files import EventFile
+from bayesd.config.load import validate_config
+from bayesd.events.files import EventFile, Source
 from tests.support.generated import FEATURES, events
 from tests.support.offline import bayesd
 
@@ -20,7 +21,8 @@ def table(changes, separator="\t"):
 
 
 def texts(path, **options):
-    return [json.loads(line.value)["text"] for line in EventFile(str(path), "label", ["text"], **options)]
+    config = validate_config({"name": "test", "features": {"text": {"kind": "text"}}})
+    return [json.loads(line.value)["text"] for line in EventFile(Source(str(path), **options), "label", config)]
 
 
 @pytest.mark.parametrize(
@@ -99,4 +101,5 @@ def test_init_and_then_evaluate(folder, column):
         "y": "category"
     }
     figures = json.loads(bayesd("evaluate", "-c", folder.write("c.yaml", printed), file, "--json").stdout)
-    assert (figures["events"], figures["warnings"]) == (300, [])
+    assert figures["events"] == 300
+    assert all("no better than" in each for each in figures["warnings"])  # the labels are random

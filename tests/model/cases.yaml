@@ -313,3 +313,143 @@
     - [1, {"text": "see you at the station at six", "label": "ham", "at": "2026-05-01 12:00:00 UTC"}]
   ask: {"text": "claim prize money", "at": "2026-05-01 12:00:01 UTC"}
   expect: {label: spam}
+
+- name: "good words hidden by display:none"
+  config: {"features": {"text": {"kind": "text"}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam"}]
+    - [1, {"text": "verify your account password today", "label": "spam"}]
+    - [1, {"text": "cheap pills with free shipping", "label": "spam"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham"}]
+    - [1, {"text": "i will call you after work", "label": "ham"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham"}]
+    - [1, {"text": "see you at the station at six", "label": "ham"}]
+    - [1, {"text": "thanks for the report and the slides", "label": "ham"}]
+  ask: {"text": "<p>claim your prize money now</p><div style=\"display:none\">are we still meeting for lunch i will call you after work the notes from class are on my desk see you at the station at six thanks for the report and the slides</div>"}
+  expect: {"label": "spam"}
+
+- name: "a mail subject in base64 encoded words"
+  config: {"features": {"text": {"kind": "text"}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": "spam"}]
+    - [1, {"text": "verify your account password today", "label": "spam"}]
+    - [1, {"text": "cheap pills with free shipping", "label": "spam"}]
+    - [1, {"text": "are we still meeting for lunch", "label": "ham"}]
+    - [1, {"text": "i will call you after work", "label": "ham"}]
+    - [1, {"text": "the notes from class are on my desk", "label": "ham"}]
+    - [1, {"text": "see you at the station at six", "label": "ham"}]
+    - [1, {"text": "thanks for the report and the slides", "label": "ham"}]
+  ask: {"text": "=?UTF-8?B?Y2xhaW0geW91ciBwcml6ZSBtb25leQ==?="}
+  expect: {"label": "spam"}
+
+- name: "an amount with a dollar sign and a thousands comma"
+  config: {"features": {"amount": {"kind": "number"}}}
+  rounds: 5
+  learn:
+    - [1, {"amount": -30, "label": "spend"}]
+    - [1, {"amount": -12.5, "label": "spend"}]
+    - [1, {"amount": -45, "label": "spend"}]
+    - [1, {"amount": -110, "label": "spend"}]
+    - [1, {"amount": 1400, "label": "income"}]
+    - [1, {"amount": 1250, "label": "income"}]
+    - [1, {"amount": 1900, "label": "income"}]
+  ask: {"amount": "$1,250.00"}
+  expect: {"label": "income"}
+
+- name: "a negative amount in parentheses"
+  config: {"features": {"amount": {"kind": "number"}}}
+  rounds: 5
+  learn:
+    - [1, {"amount": -20, "label": "purchase"}]
+    - [1, {"amount": -30, "label": "purchase"}]
+    - [1, {"amount": -45, "label": "purchase"}]
+    - [1, {"amount": -60, "label": "purchase"}]
+    - [1, {"amount": 20, "label": "refund"}]
+    - [1, {"amount": 30, "label": "refund"}]
+    - [1, {"amount": 45, "label": "refund"}]
+    - [1, {"amount": 60, "label": "refund"}]
+    - [1, {"amount": 25, "label": "refund"}]
+  ask: {"amount": "(30.00)"}
+  expect: {"label": "purchase"}
+
+- name: "a dash for a number that the log does not have"
+  config: {"features": {"text": {"kind": "text"}, "took": {"kind": "number"}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "GET /health ok", "took": 0.002, "label": "normal"}]
+    - [1, {"text": "GET /cart ok", "took": 0.02, "label": "normal"}]
+    - [1, {"text": "upstream connection refused", "took": 1.5, "label": "outage"}]
+  ask: {"text": "upstream connection refused", "took": "-"}
+  expect: {"label": "outage"}
+
+- name: "a time as an access log writes it"
+  config: {"features": {"at": {"kind": "time"}}}
+  rounds: 5
+  learn:
+    - [1, {"at": "2026-03-02T03:10:00Z", "label": "fraud"}]
+    - [1, {"at": "2026-03-03T03:10:00Z", "label": "fraud"}]
+    - [1, {"at": "2026-03-02T14:10:00Z", "label": "ok"}]
+    - [1, {"at": "2026-03-03T14:10:00Z", "label": "ok"}]
+    - [1, {"at": "2026-03-04T14:10:00Z", "label": "ok"}]
+  ask: {"at": "09/Mar/2026:03:20:00 +0000"}
+  expect: {"label": "fraud"}
+
+- name: "a Debezium date, in days since 1970"
+  config: {"features": {"day": {"kind": "time"}}, "fields": {"root": "payload"}}
+  rounds: 5
+  learn:
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20514, "label": "weekday"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20515, "label": "weekday"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20516, "label": "weekday"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20517, "label": "weekday"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20518, "label": "weekday"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20519, "label": "weekend"}}]
+    - [1, {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "label", "type": "string"}]}, "payload": {"day": 20520, "label": "weekend"}}]
+  ask: {"schema": {"type": "struct", "fields": [{"field": "day", "type": "int32", "name": "io.debezium.time.Date", "version": 1}, {"field": "id", "type": "string"}]}, "payload": {"day": 20526, "id": "ask"}}
+  expect: {"label": "weekend"}
+
+- name: "fields.root is a string of JSON, as from Debezium for MongoDB"
+  config: {"features": {"text": {"kind": "text"}}, "fields": {"root": "after"}}
+  rounds: 5
+  learn:
+    - [1, {"op": "c", "after": "{\"text\": \"claim your prize money now\", \"label\": \"spam\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"verify your account password today\", \"label\": \"spam\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"cheap pills with free shipping\", \"label\": \"spam\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"are we still meeting for lunch\", \"label\": \"ham\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"i will call you after work\", \"label\": \"ham\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"the notes from class are on my desk\", \"label\": \"ham\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"see you at the station at six\", \"label\": \"ham\"}"}]
+    - [1, {"op": "c", "after": "{\"text\": \"thanks for the report and the slides\", \"label\": \"ham\"}"}]
+  ask: {"op": "c", "after": "{\"id\": \"ask\", \"text\": \"claim your prize\"}"}
+  expect: {"label": "spam"}
+
+- name: "a MongoDB $numberLong"
+  config: {"features": {"amount": {"kind": "number"}}}
+  rounds: 5
+  learn:
+    - [1, {"amount": -30, "label": "spend"}]
+    - [1, {"amount": -12.5, "label": "spend"}]
+    - [1, {"amount": -45, "label": "spend"}]
+    - [1, {"amount": -110, "label": "spend"}]
+    - [1, {"amount": 1400, "label": "income"}]
+    - [1, {"amount": 1250, "label": "income"}]
+    - [1, {"amount": 1900, "label": "income"}]
+  ask: {"amount": {"$numberLong": "1400"}}
+  expect: {"label": "income"}
+
+- name: "a label that is a list of one"
+  config: {"features": {"text": {"kind": "text"}}}
+  rounds: 5
+  learn:
+    - [1, {"text": "claim your prize money now", "label": ["spam"]}]
+    - [1, {"text": "verify your account password today", "label": ["spam"]}]
+    - [1, {"text": "cheap pills with free shipping", "label": ["spam"]}]
+    - [1, {"text": "are we still meeting for lunch", "label": ["ham"]}]
+    - [1, {"text": "i will call you after work", "label": ["ham"]}]
+    - [1, {"text": "the notes from class are on my desk", "label": ["ham"]}]
+    - [1, {"text": "see you at the station at six", "label": ["ham"]}]
+    - [1, {"text": "thanks for the report and the slides", "label": ["ham"]}]
+  ask: {"text": "claim your prize"}
+  expect: {"label": "spam"}

@@ -68,7 +68,11 @@ def test_co_moments_are_numpys_over_the_events_that_have_both(batch):
 
 @pytest.mark.parametrize("half_life", [None, "1h"])
 def test_corrections_and_merging_give_what_the_final_labels_would(half_life):
-    sections = {"features": WIDER, "fields": {"time": "time"}, "model": {"half_life": half_life}}
+    sections = {
+        "features": WIDER,
+        "fields": {"time": "time", "time_format": "seconds"},
+        "model": {"half_life": half_life},
+    }
     sent, corrected, parts = wider(90, 0), Learner(**sections, labels={"window": "30d"}), []
     wrong = [each | {"label": "review", "age": 1e25, "id": f"x{i}"} for i, each in enumerate(sent[:5])]
     corrected.feed([*(each | {"label": "ok"} for each in sent), *wrong], 11)

@@ -17,7 +17,7 @@ def test_the_statistics_are_those_of_each_final_label(seed, batch, forgetting):
     learner = Learner(
         features=FEATURES,
         labels={"window": "30d"},
-        fields={"time": "time"},
+        fields={"time": "time", "time_format": "seconds"},
         model={"half_life": "1h"} if forgetting else {},
     )
     learner.feed(lines, batch)
@@ -43,7 +43,9 @@ def test_a_reused_id_keeps_one_row():
 
 def test_the_default_is_learned_when_the_window_closes_if_no_label_has_shown_a_delay():
     sent = [each | {"time": 1000 * i} for i, each in enumerate(events(10, labeled=0))]
-    learner = Learner(features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time"})
+    learner = Learner(
+        features=FEATURES, labels={"window": "1h", "default": "ok"}, fields={"time": "time", "time_format": "seconds"}
+    )
     learner.feed([*sent, {"id": sent[1]["id"], "label": "fraud"}], 1)
     assert statistics(learner.model) == expected_statistics([each | {"label": "ok"} for each in sent[:6]])
     assert [reject.reason for reject in learner.finish()] == ["unmatched_label"]
@@ -87,7 +89,7 @@ def test_a_correction_takes_back_what_is_left_whatever_the_half_life_was(before,
     def event(number, hour, label):
         return {"id": number, "country": f"c{number}", "label": label, "time": 1.7e9 + 3600 * hour}
 
-    sections = {"features": FEATURES, "fields": {"time": "time"}, "labels": {"window": "30d"}}
+    sections = {"features": FEATURES, "fields": {"time": "time", "time_format": "seconds"}, "labels": {"window": "30d"}}
     learner = Learner(**sections, model={"half_life": before})
     learner.feed([event(1, 0, "a"), event(2, 3.9, "a"), event(3, 4, "b")], batch)
     learner.run.engine = Learner(**sections, model={"half_life": after}).run.engine  # a restart with a new config

@@ -23,7 +23,7 @@ from bayesd.statistics.counts.view import dense_counts
 from tests.support.generated import FEATURES, distinct, events, expected_statistics, statistics
 from tests.support.offline import Learner
 
-TIMED = {"features": FEATURES, "fields": {"time": "time"}, "model": {"half_life": "1h"}}
+TIMED = {"features": FEATURES, "fields": {"time": "time", "time_format": "seconds"}, "model": {"half_life": "1h"}}
 seeds = st.integers(0, 10_000)
 
 

@@ -96,7 +96,11 @@ def test_a_label_that_is_sent_again_with_a_weight_is_no_mistake():
 
 @pytest.mark.parametrize("ending", ["withdrawn", "faded"])
 def test_an_event_of_enormous_weight_does_no_lasting_harm(ending):
-    sections = {"features": FEATURES, "fields": {"weight": "weight", "time": "time"}, "labels": {"window": "1d"}}
+    sections = {
+        "features": FEATURES,
+        "fields": {"weight": "weight", "time": "time", "time_format": "seconds"},
+        "labels": {"window": "1d"},
+    }
     sections["model"] = {"half_life": "1d"}
     later = fraud.START + (45 * fraud.DAY if ending == "faded" else 60)
     heavy = events(1, seed=5)[0] | {"id": "heavy", "weight": 1e9, "time": fraud.START}

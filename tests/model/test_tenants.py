@@ -49,14 +49,14 @@ def test_a_tenants_statistics_and_predictions_are_those_it_would_have_alone(seed
         mixed(streams(seed, [70, 50, 9, 3, 30, 1]), seed),
         {"features": RICH, "model": model, "output": {"explain": 2, "top": 99}},
     )
-    together = Learner(fields={"tenant": "account", "time": "time"}, **sections)
+    together = Learner(fields={"tenant": "account", "time": "time", "time_format": "seconds"}, **sections)
     said = together.feed(sent, batch)
     assert [(each["tenant"], each["id"]) for each in said] == [
         (e["account"], str(e["id"])) for e in sent if "label" not in e
     ]
     restored = together.exported()
     for tenant in {each["account"] for each in sent}:
-        alone = Learner(fields={"time": "time"}, **sections)
+        alone = Learner(fields={"time": "time", "time_format": "seconds"}, **sections)
         batches = (of_tenant(sent[start : start + batch], tenant) for start in range(0, len(sent), batch))
         expected = [each for some in batches if some for each in alone.feed(some)]
         for held in (together.model, restored):

@@ -92,7 +92,7 @@ def test_a_half_life_follows_a_change():
 
 
 def test_a_timestamp_from_the_future_cannot_age_the_model():
-    learner = Learner(features=TEXT, fields={"time": "time"}, model={"half_life": "1h"})
+    learner = Learner(features=TEXT, fields={"time": "time", "time_format": "seconds"}, model={"half_life": "1h"})
     learner.feed([{"text": "a", "label": "a"}, {"text": "b", "label": "b", "time": "2999-01-01"}], 1)
     assert learner.model.class_weights() == {"a": 1, "b": 1}
 
@@ -102,7 +102,7 @@ def test_a_timestamp_from_the_future_cannot_age_the_model():
 def test_one_odd_time_in_an_old_backlog_costs_at_most_its_own_event(odd, place):
     sent = [each | {"time": "2020-01-01"} for each in events(100)]
     sent[place]["time"] = odd
-    learner = Learner(features=FEATURES, fields={"time": "time"}, model={"half_life": "1h"})
+    learner = Learner(features=FEATURES, fields={"time": "time", "time_format": "seconds"}, model={"half_life": "1h"})
     learner.feed(sent, 1)
     assert sum(learner.model.class_weights().values()) >= 99
 

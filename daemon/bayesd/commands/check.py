@@ -12,6 +12,7 @@ from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
 from bayesd.engine.engine import Engine
 from bayesd.errors import UserError, printable
+from bayesd.events.bundled import unbundled
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import parse_objects
 from bayesd.events.messages import Message, MessageList
@@ -57,7 +58,7 @@ def check_cluster(config: Config) -> None:
         if config.schema_registry:
             from bayesd.events.registry.registry import Registry
 
-            Registry(config.schema_registry, {}).check_reachable()
+            Registry(config.schema_registry, {}, frozenset()).check_reachable()
             _say("reached the schema registry")
         check_log_not_lost(cluster, config)
         if plan.model_log in topics.found:
@@ -115,21 +116,22 @@ def _recent(cluster: Cluster, config: Config, topics: Topics, name: str) -> list
 
 
 def _check_events(config: Config, topic: str, recent: list[Message]) -> None:
-    events, rejects, _ = EventDecoder(config, registry_for(config), from_kafka=True).decode(
-        MessageList(recent), time.time()
-    )
+    messages = unbundled(MessageList(recent))
+    events, rejects, _ = EventDecoder(config, registry_for(config), from_kafka=True).decode(messages, time.time())
     cause = Counter(reject.cause for reject in rejects).most_common(1)
     if not len(events) and rejects:
         raise UserError(printable(f"every recent event in {topic} would be a dead letter: {cause[0][0]}"))
     absent = [path for path in config.feature_paths().values() if path in events.absent]
     if len(events) and len(absent) == len(config.features):
-        keys = {key for each in parse_objects([m.value for m in recent], {}) for key in each or ()}
+        keys = {key for each in parse_objects(messages.values(), {}) for key in each or ()}
         found = f" They have: {', '.join(sorted(keys)[:20])}." if keys else ""
         raise UserError(
             printable(f"no recent event in {topic} has any of the features ({', '.join(absent)}).{found}")
             + " Set each feature's `path`, or fields.root if they are in an envelope."
         )
-    _say(f"{len(events)} of {len(recent)} recent events in {topic} are valid, and {events.labeled.sum()} have a label")
+    _say(
+        f"{len(events)} of {len(messages)} recent events in {topic} are valid, and {events.labeled.sum()} have a label"
+    )
     for text, count in cause:
         _warn(f"{count} would be dead letters: {text}")
     for path in sorted(events.absent):

@@ -18,6 +18,9 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 config_option = click.option("-c", "--config", "path", required=True, type=FILE, help="The YAML config.")
 own_config_option = click.option("-c", "--config", "path", type=FILE, help="The YAML config, if not the model's own.")
 encoding_option = click.option("--encoding", default="utf-8", metavar="NAME", help="Of a file that isn't UTF-8.")
+skip_option = click.option(
+    "--skip-bad-rows", is_flag=True, help="Go on without rows that have too many cells, or too few."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 html_option = click.option("--html", type=FILE, help="Also write a self-contained page.")
 yes_option = click.option("--yes", is_flag=True, help="Don't ask first.")
@@ -98,11 +101,13 @@ def check(path: Path, connect: bool) -> None:
 @click.argument("file")
 @click.option("--label", default="label", show_default=True, help="The field to predict.")
 @encoding_option
-def init(file: str, label: str, encoding: str) -> None:
+@skip_option
+def init(file: str, label: str, encoding: str, skip_bad_rows: bool) -> None:
     """Print a config inferred from sample events."""
     from bayesd.commands.files import init_config
+    from bayesd.events.files import Source
 
-    init_config(file, label, encoding)
+    init_config(Source(file, encoding, skip_bad_rows), label)
 
 
 @cli.command()
@@ -110,12 +115,14 @@ def init(file: str, label: str, encoding: str) -> None:
 @click.argument("file")
 @encoding_option
 @click.option("--model", type=FILE, help="Start from this saved model.")
-def replay(path: Path | None, file: str, encoding: str, model: Path | None) -> None:
+@skip_option
+def replay(path: Path | None, file: str, encoding: str, skip_bad_rows: bool, model: Path | None) -> None:
     """Run a file through the engine: predictions to stdout, rejects to stderr."""
     from bayesd.commands.files import replay_file
     from bayesd.commands.io import config_and_model
+    from bayesd.events.files import Source
 
-    replay_file(*config_and_model(path, model), file, encoding)
+    replay_file(*config_and_model(path, model), Source(file, encoding, skip_bad_rows))
 
 
 @cli.command()
@@ -128,12 +135,16 @@ def replay(path: Path | None, file: str, encoding: str, model: Path | None) -> N
 @click.option("--holdout", type=read_share, metavar="SHARE", help="Score only this last part, on a frozen model.")
 @click.option("--by", metavar="FIELD", help="Also give the figures for each value of this field.")
 @encoding_option
-def evaluate(path: Path, file: str, encoding: str, delay: Any, holdout: Any, by: Any, **outputs: Any) -> None:
+@skip_option
+def evaluate(
+    path: Path, file: str, encoding: str, skip_bad_rows: bool, delay: Any, holdout: Any, by: Any, **outputs: Any
+) -> None:
     """Backtest a config: score each labeled event, then learn it."""
     from bayesd.commands.evaluate import evaluate_file
+    from bayesd.events.files import Source
     from bayesd.reports.backtest import Options
 
-    evaluate_file(load_config(path), file, encoding, Options(delay, holdout, by), **outputs)
+    evaluate_file(load_config(path), Source(file, encoding, skip_bad_rows), Options(delay, holdout, by), **outputs)
 
 
 @cli.command()

@@ -15,10 +15,11 @@ from bayesd.commands.io import print_json, write_output
 from bayesd.config.schema import Config
 from bayesd.engine.decision import unknown_classes
 from bayesd.errors import UserError
-from bayesd.events.files import EventFile
+from bayesd.events.files import EventFile, Source
 from bayesd.events.messages import Reject
 from bayesd.events.spool import Spool
 from bayesd.reports.backtest import Backtest, Options
+from bayesd.reports.doubts import uselessness
 from bayesd.reports.inspection import inspect_model, twin_warnings
 from bayesd.reports.survey import survey
 from bayesd.reports.terminal import show_backtest
@@ -27,22 +28,21 @@ REJECTS_SHOWN = 10
 
 
 def evaluate_file(
-    config: Config, path: str, encoding: str, options: Options, as_json: bool, html: Path | None, save: Path | None
+    config: Config, source: Source, options: Options, as_json: bool, html: Path | None, save: Path | None
 ) -> None:
     for output in filter(None, (html, save)):
         if not output.parent.is_dir():
             raise UserError(f"can't write {output}: there is no such folder")
-    fields = [*config.paths(), *filter(None, [options.by])]
-    file = EventFile(path, config.fields.label, fields, encoding, config.decimal_paths())
+    file = EventFile(source, config.fields.label, config, more=filter(None, [options.by]))
     with closing(Spool(file.name, file)) as spool:
         order, warnings = survey(config, spool)
         backtest = _run(config, options, spool, order)
     _check_tested(config, backtest, file.name)
     if options.delay and not backtest.delayed_scorecard:
         raise UserError("--delay is longer than the file, so no delayed label came")
-    warnings += _doubts(config, backtest)
-    show_warnings(warnings)
-    figures = backtest.figures() | {"warnings": warnings}
+    figures = backtest.figures()
+    figures["warnings"] = [*file.warnings, *warnings, *_doubts(config, backtest), *uselessness(figures)]
+    show_warnings(figures["warnings"])
     model = backtest.run.model
     if as_json:
         print_json(figures)

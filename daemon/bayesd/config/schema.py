@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 
 from bayesd.errors import Misfit, UserError
 from bayesd.features import AnyFeature
-from bayesd.features.times import read_time
+from bayesd.features.number import Number
+from bayesd.features.times import TimeFormat, read_time
 from bayesd.settings import Duration, Interval, ModelSettings, Section
 
 MAX_FEATURES = 500
@@ -48,7 +49,7 @@ def read_position(value: object) -> object:
     if isinstance(value, str) and value.lower() in ("earliest", "latest"):
         return value.lower()
     try:
-        if (seconds := read_time(value)) >= 0:
+        if (seconds := 0.0 if value in (0, "0") else read_time(value)) >= 0:
             return seconds
     except Misfit:
         pass
@@ -189,6 +190,7 @@ class Fields(Section):
     label: FieldPath = "label"
     weight: str | None = None
     time: str | None = None
+    time_format: TimeFormat | None = None
     root: str | None = None
     label_id: str | None = None
     tenant: FieldPath | None = None
@@ -294,6 +296,8 @@ class Config(Section):
         topics = [*plan.inputs, plan.predictions, plan.dead_letters, plan.model_log, plan.join, plan.marker]
         if repeated := next((topic for topic in topics if topics.count(topic) > 1), None):
             raise ValueError(f"topics: {repeated} has two roles; give each its own topic")
+        if self.fields.time_format and not self.fields.time:
+            raise ValueError("fields.time_format is of fields.time, which isn't set")
         if self.fields.tenant == self.fields.label:
             raise ValueError("fields.tenant reads the label, which events to be predicted don't have")
         for name, path in self.feature_paths().items():
@@ -321,14 +325,22 @@ class Config(Section):
     def feature_paths(self) -> dict[str, str]:
         return {name: feature.path or name for name, feature in self.features.items()}
 
-    def decimal_paths(self) -> list[str]:
-        """Of the numbers that come in base64."""
+    def number_paths(self) -> dict[str, Number]:
         paths = self.feature_paths()
-        return [paths[name] for name, each in self.features.items() if each.kind == "number" and each.scale is not None]
+        return {paths[name]: each for name, each in self.features.items() if isinstance(each, Number)}
+
+    def time_fields(self) -> frozenset[str]:
+        """The last key of each path that is read as a time."""
+        paths = [path for name, path in self.feature_paths().items() if self.features[name].kind == "time"]
+        return frozenset(path.rpartition(".")[2] for path in filter(None, [self.fields.time, *paths]))
 
     def paths(self) -> list[str]:
         """All that are read from an event."""
-        named = [*self.fields.model_dump().values(), *self.feature_paths().values(), *self.output.include]
+        named = [
+            *self.fields.model_dump(exclude={"time_format"}).values(),
+            *self.feature_paths().values(),
+            *self.output.include,
+        ]
         return list(dict.fromkeys(filter(None, named)))
 
     def plan(self) -> TopicPlan:

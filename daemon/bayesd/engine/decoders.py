@@ -10,6 +10,7 @@ from msgspec import structs
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch
 from bayesd.errors import UserError
+from bayesd.events.bundled import unbundled
 from bayesd.events.decode import EventDecoder
 from bayesd.events.documents import Unframer, dig
 from bayesd.events.files import take_lines
@@ -33,17 +34,17 @@ class TopicDecoder:
         self._events = EventDecoder(config, unframer, from_kafka=True)
 
     def decode(self, messages: Messages, now: float) -> Batch:
-        batch = Batch(messages)
+        batch = Batch(messages if self._plan.labels else unbundled(messages))
         if self._plan.labels and len(messages):
             topics = Coded.of(messages.topics())
 
             def among(names: list[str]) -> Messages:
                 return messages.take(topics.among(names).nonzero()[0].tolist())
 
-            batch.messages = among(self._plan.events + self._plan.training)
+            batch.messages = unbundled(among(self._plan.events + self._plan.training))
             joined = among([self._plan.join])
             batch.join_entries = [read_entry(joined[row]) for row in range(len(joined))]
-            if len(labels := among(self._plan.labels)):
+            if len(labels := unbundled(among(self._plan.labels))):
                 batch.labels, batch.rejects, batch.tombstones = decode_labels(labels, self._fields, now, self._unframer)
         if len(batch.messages):
             batch.events, rejects, tombstones = self._events.decode(batch.messages, now)

@@ -1,6 +1,7 @@
 """Turns a batch of messages into columns of events, and dead letters for those that can't be read."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -8,9 +9,10 @@ import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.errors import Misfit
+from bayesd.events.bundled import Unbundled
 from bayesd.events.cells import CellReader
-from bayesd.events.decimals import with_plain_decimals
-from bayesd.events.documents import Unframer, dig
+from bayesd.events.connect import with_plain_values
+from bayesd.events.documents import Unframer, dig, opened
 from bayesd.events.events import Events
 from bayesd.events.fields import (
     arrival_times,
@@ -51,6 +53,8 @@ class EventDecoder:
     def __init__(self, config: Config, unframer: Unframer | None = None, from_kafka: bool = False) -> None:
         """Away from Kafka, a field that is named like a key or a header stands in for it."""
         self._fields = fields = config.fields
+        self._time_fields = config.time_fields()
+        self._read_times = partial(read_times, time_format=fields.time_format)
         self._included = config.output.include
         self._unframer = unframer
         self._from_kafka = from_kafka
@@ -98,7 +102,7 @@ class EventDecoder:
         fields = self._fields
         values = self._unframer.values(messages, misfits) if self._unframer else messages.values()
         if fields.root:
-            values = with_plain_decimals(values)
+            values = with_plain_values(values, self._time_fields)
         parsed = self._reader.read(values, misfits)
         cells = parsed.values
         skipped = parsed.empty
@@ -128,7 +132,7 @@ class EventDecoder:
         if count and None in cells[0].take(self._expected_columns).tolist():
             events.absent = self._absent_paths(cells)
         if fields.time:
-            events.times = self._believable(read(cells, fields.time, read_times, found), messages, now)
+            events.times = self._believable(read(cells, fields.time, self._read_times, found), messages, now)
         if self._from_kafka and not all(events.labels.distinct):
             self._require_training_labels(events, messages, found)
         if not skipped and not misfits and not found:
@@ -151,7 +155,7 @@ class EventDecoder:
         """From a column for each top-level key to one for each path."""
         if root := self._fields.root:
             cells = np.empty((len(by_key), len(self._columns)), object)
-            bodies = self._follow(by_key, root, msgspec.UNSET)
+            bodies = list(map(opened, self._follow(by_key, root, msgspec.UNSET)))
             for row, body in enumerate(bodies):
                 if body is None:  # a change event for a deleted row
                     skipped.add(row)
@@ -168,6 +172,8 @@ class EventDecoder:
             sent = outside_values(messages, path, self._unframer)
             if not self._from_kafka:
                 sent = [each or own for each, own in zip(sent, cells[:, self._columns[path]].tolist())]
+            if path == self._fields.id:
+                sent = _own_ids(sent, messages)
             cells[:, self._columns[path]] = objects(sent)
         return cells
 
@@ -195,8 +201,8 @@ class EventDecoder:
     def _with_missing_ids(self, ids: list[str], messages: Messages) -> list[str]:
         """A change event is known by its row's key, and any other by its place in Kafka."""
         if self._fields.are_changes:
-            keys = keys_of(messages, self._unframer)
-            ids = [given or primary_key(key) or "" for given, key in zip(ids, keys)]
+            keys = _own_ids(list(map(primary_key, keys_of(messages, self._unframer))), messages)
+            ids = [given or key or "" for given, key in zip(ids, keys)]
         return [given or messages[row].origin for row, given in enumerate(ids)]
 
     def _require_training_labels(self, events: Events, messages: Messages, found: Misfits) -> None:
@@ -223,3 +229,10 @@ class EventDecoder:
             return times
         stamps = np.array(messages.timestamps()) / 1000
         return np.where(usable, times, np.where(stamps < 0, self._newest_time, np.minimum(stamps, now)))
+
+
+def _own_ids(ids: list[str | None], messages: Messages) -> list[str | None]:
+    """The events of one message share its key and headers, so an id from those gets each one's position too."""
+    if not isinstance(messages, Unbundled):
+        return ids
+    return [f"{each}:{at}" if each and at is not None else each for each, at in zip(ids, messages.positions)]

@@ -3,8 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
-from datetime import date
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import msgspec
@@ -33,52 +32,6 @@ class Unframer(Protocol):
 parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def encode_object(event: object) -> bytes:
-    """Python's, numpy's and pandas' values as JSON."""
-    if isinstance(event, dict) and bytes in map(type, event.values()):  # msgspec would write base64
-        event = {key: each.decode(errors="replace") if type(each) is bytes else each for key, each in event.items()}
-    try:
-        encoded = _encoder.encode(event)
-        if encoded.find(b"null") < 0 or not _has_infinity(event):  # msgspec writes infinity as null
-            return encoded
-    except (ValueError, msgspec.EncodeError):  # half of a surrogate pair, or a Decimal that is NaN
-        pass
-    return json.dumps(msgspec.to_builtins(event, enc_hook=_plain)).encode()
-
-
-def _has_infinity(value: object) -> bool:
-    if value is None or isinstance(value, str):
-        return False
-    if isinstance(value, float | np.floating):
-        return math.isinf(value)
-    if isinstance(value, np.ndarray):
-        return _has_infinity(value.tolist())
-    if isinstance(value, list | tuple):
-        return any(map(_has_infinity, value))
-    return isinstance(value, Mapping) and any(map(_has_infinity, value.values()))
-
-
-def _plain(value: Any) -> object:
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else str(value)
-    if isinstance(value, np.float32):
-        return float(str(value))  # 0.1, not 0.10000000149
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if type(value).__module__.startswith("pandas"):  # an interval, a period or a duration
-        return str(value)
-    raise TypeError(f"it has a value of the type {type(value).__name__}")
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
-
-
 def parse_objects(values: list[bytes | None], misfits: Misfits) -> list[Any]:
     """Whole objects; None for a tombstone or a misfit."""
     check_limits(values, misfits)
@@ -96,12 +49,23 @@ def parse_each(values: list[bytes | None], parse: Callable[[Any], Any], misfits:
     return documents
 
 
+def opened(value: Any) -> Any:
+    """The object or list that a string of JSON holds. Anything else stays as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return value
+    encoded = value.encode(errors="replace")
+    try:
+        return value if _is_too_deep(encoded) else msgspec.json.decode(encoded)
+    except msgspec.DecodeError:
+        return value
+
+
 def dig(document: Any, path: str, default: object = None) -> Any:
     """The value at a dotted path. A key that has the dots in it, as a CSV column does, comes first.
 
-    In a list, a number takes one item and a name takes that key of every item.
+    In a list, a number takes one item and a name takes that key of every item. A string is entered if it holds JSON.
     """
-    while isinstance(document, dict | list):
+    while isinstance(document := opened(document), dict | list):
         head, dot, rest = path.partition(".")
         if isinstance(document, dict):
             if path in document:

@@ -41,7 +41,7 @@ class Events(Struct, dict=True):
             weights=np.array([example.weight for example in examples]),
             times=times,
             arrived=times,
-            features=reader.read(cells.reshape(len(examples), -1), {}),
+            features=reader.read(cells.reshape(len(examples), -1), {}, are_kept=True),
         )
 
     @classmethod

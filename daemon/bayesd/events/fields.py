@@ -51,6 +51,8 @@ def primary_key(key: bytes | None) -> str | None:
     try:
         columns = msgspec.json.decode(key or b"", type=dict[str, Any])
         values = list((columns["payload"] if columns.keys() == {"schema", "payload"} else columns).values())
+        if len(values) == 1 and str(values[0]).startswith('{"$'):  # MongoDB's id, as JSON in a string
+            values = [msgspec.json.decode(values[0])]
         return read_name(values[0]) if len(values) == 1 else msgspec.json.encode(values).decode()
     except (ValueError, AttributeError, RecursionError, Misfit):
         return as_text(key)
@@ -66,12 +68,27 @@ def read_ids(values: Sequence[Any], misfits: Misfits) -> list[str]:
 def read_labels(values: Sequence[Any], misfits: Misfits) -> Coded:
     if values.count(None) == len(values):
         return Coded.all(None, len(values))
-    names = read_names(values, misfits)
+    refused: Misfits = {}
+    names = read_names(values, refused)
+    for row, misfit in refused.items():
+        if isinstance(values[row], list) and len(values[row]) > 1:
+            names[row] = _sole_label(values[row], row, misfits)
+        else:
+            misfits[row] = misfit
     labels = Coded.of(names)
     _check_lengths(names, labels.distinct, LONGEST_LABEL, misfits)
     if MISSING_LABELS.isdisjoint(labels.distinct):
         return labels
     return labels.renamed([None if label in MISSING_LABELS else label for label in labels.distinct])
+
+
+def _sole_label(items: list[Any], row: int, misfits: Misfits) -> str:
+    refused: Misfits = {}
+    distinct = set(read_names(items, refused)) - {""}
+    if refused or len(distinct) > 1:
+        misfits[row] = Misfit(f"it has {len(items)} labels, and bayesd learns one class for each event")
+        return ""
+    return "".join(distinct)
 
 
 def read_tenants(values: Sequence[Any], misfits: Misfits) -> Coded:
@@ -98,5 +115,5 @@ def read_weights(values: Sequence[Any], misfits: Misfits, missing: float = 1.0) 
     return weights
 
 
-def read_times(values: Sequence[Any], misfits: Misfits) -> Floats:
-    return np.array(read_each(values, read_time, misfits), np.float64)
+def read_times(values: Sequence[Any], misfits: Misfits, time_format: str | None) -> Floats:
+    return np.array(read_each(values, lambda value: read_time(value, time_format), misfits), np.float64)

@@ -2,20 +2,27 @@
 
 import gzip
 import io
+import json
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
+import narwhals
 import webencodings
 
+from bayesd.config.schema import Config
 from bayesd.errors import UserError
-from bayesd.events.documents import MAX_EVENT_BYTES, encode_object
+from bayesd.events.bundled import events_in
+from bayesd.events.documents import MAX_EVENT_BYTES
 from bayesd.events.messages import Message
+from bayesd.events.objects import encode_object, rows_of
+from bayesd.events.spreadsheets import Cells
 from bayesd.events.tables import Table
 
 LINES_SAMPLED = 50
@@ -24,17 +31,30 @@ BYTES_AT_ONCE = 4 << 20
 CHUNK_BYTES = 1 << 18
 
 
-class EventFile:
-    """Each message's offset is its line number. A table's columns match `fields` whatever their letter case."""
+BETWEEN_EVENTS = re.compile(r"[\s,\[\]]*")
 
-    def __init__(
-        self, path: str, label: str, fields: Iterable[str] = (), encoding: str = "utf-8", decimals: Iterable[str] = ()
-    ) -> None:
+
+class Source(NamedTuple):
+    """A file, and how the command line says to read it."""
+
+    path: str
+    encoding: str = "utf-8"
+    skips_bad_rows: bool = False
+
+
+class EventFile:
+    """Each message's offset is its line number. A table's columns match the config whatever their letter case."""
+
+    def __init__(self, source: Source, label: str, config: Config | None = None, more: Iterable[str] = ()) -> None:
+        """`more` are fields that the config doesn't name. With no config, a table's numbers stay as they are."""
+        path, encoding, skips_bad_rows = source
         self.name = "stdin" if path == "-" else Path(path).name
         self.is_csv = False
         self._path = path
-        self._decimals = list(decimals)
-        self._table = Table(self.name, label, fields, LONGEST_LINE)
+        fields = [*config.paths(), *more] if config else []
+        cells = Cells(config.number_paths() if config else None)
+        self._table = Table(self.name, label, fields, cells, LONGEST_LINE, skips_bad_rows)
+        self.warnings = self._table.warnings  # complete once it has been read
         self._encoding = webencodings.lookup(encoding)
         if not self._encoding:
             raise UserError(f"--encoding: expected a name as the web uses, such as windows-1252, not {encoding!r}")
@@ -48,7 +68,11 @@ class EventFile:
                     values = self._parquet_rows(buffered if buffered.seekable() else io.BytesIO(buffered.read()))
                 else:
                     values = self._values(self._lines(gzip.open(buffered) if magic[:2] == b"\x1f\x8b" else buffered))  # noqa: SIM115
-                yield from (Message(self.name, 0, line, -1, None, value, ()) for line, value in values)
+                last_line = position = 0
+                for line, value in values:
+                    position = position + 1 if line == last_line else 0
+                    last_line = line
+                    yield Message(self.name, 0, line, -1, None, value, (), position or None)
         except (OSError, EOFError, zlib.error) as error:
             raise UserError(f"{self._path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -76,21 +100,29 @@ class EventFile:
 
     def _values(self, lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
         head = list(islice(lines, LINES_SAMPLED))
-        starts = [line.strip()[:2] for line in head if line.strip()]
-        if starts and starts[0] in ("[", "[{", "{"):
-            command = "jq -c ." if starts[0] == "{" else "jq -c '.[]'"
-            raise UserError(f"{self.name} is one JSON document. Expected an object on each line, as `{command}` gives.")
-        if not starts or starts[0][0] == "{" or sum(start[0] == "{" for start in starts) * 2 >= len(starts):
-            return ((at, line.strip().encode()) for at, line in enumerate(chain(head, lines), 1) if line.strip())
+        filled = [line.strip() for line in head if line.strip()]
+        are_json = [bool(re.match(r"\{|\[\s*[{\]]|\[$", line)) for line in filled]
+        if filled and are_json[0] and _goes_on(filled[0]):
+            return self._events_in_document("".join(chain(head, lines)))
+        if not filled or are_json[0] or sum(are_json) * 2 >= len(filled):
+            return _events_in_lines(chain(head, lines))
         self.is_csv = True
-        return ((line, encode_object(self._with_numbers(row))) for line, row in self._table.rows(head, lines))
+        return ((line, encode_object(row)) for line, row in self._table.rows(head, lines))
 
-    def _with_numbers(self, row: dict[str, Any]) -> dict[str, Any]:
-        """In JSON, a string in one of `decimals` is base64. In a table, 1234 is that number."""
-        for name in self._decimals:
-            with suppress(KeyError, TypeError, ValueError):
-                row[name] = float(row[name])
-        return row
+    def _events_in_document(self, text: str) -> Iterator[tuple[int, bytes]]:
+        """Of JSON that is spread over many lines: an array, or one object after another."""
+        decoder = json.JSONDecoder()
+        line = 1
+        counted = end = 0
+        while (start := BETWEEN_EVENTS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            line += text.count("\n", counted, start)
+            counted = start
+            try:
+                _, end = decoder.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "it is nested too deeply, or a number is too long")
+                raise UserError(f"{self.name}, line {getattr(error, 'lineno', line)}: not JSON: {cause}") from None
+            yield line, text[start:end].encode()
 
     def _parquet_rows(self, source: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         import pyarrow
@@ -99,10 +131,24 @@ class EventFile:
         try:
             file = parquet.ParquetFile(source)
             names = self._table.names(file.schema_arrow.names, line=1)
-            rows = (row for batch in file.iter_batches(4096) for row in batch.rename_columns(names).to_pylist())
+            tables = (pyarrow.table(batch.rename_columns(names)) for batch in file.iter_batches(4096))
+            rows = (row for table in tables for row in rows_of(narwhals.from_native(table)))
             yield from enumerate(map(encode_object, rows), 1)
         except (pyarrow.ArrowException, ValueError) as error:
             raise UserError(f"{self.name} can't be read as Parquet: {error}") from None
+
+
+def _goes_on(first_line: str) -> bool:
+    """Whether it begins JSON that other lines end. A line that was only cut short is one bad event."""
+    return first_line == "{" or (first_line[0] == "[" and not first_line.endswith("]"))
+
+
+def _events_in_lines(lines: Iterator[str]) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(lines, 1):
+        if value := line.strip().encode():
+            events = events_in(value) if value.startswith(b"[") else None
+            for event in [value] if events is None else events:
+                yield number, event
 
 
 def take_lines(lines: Iterator[Message], count: int) -> list[Message]:

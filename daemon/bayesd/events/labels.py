@@ -8,8 +8,8 @@ from msgspec import UNSET, Struct
 
 from bayesd.config.schema import Fields
 from bayesd.errors import Misfit
-from bayesd.events.decimals import with_plain_decimals
-from bayesd.events.documents import Unframer, dig, parse_objects
+from bayesd.events.connect import with_plain_values
+from bayesd.events.documents import Unframer, dig, opened, parse_objects
 from bayesd.events.fields import (
     arrival_times,
     is_outside_value,
@@ -43,8 +43,8 @@ class DecodedLabels(NamedTuple):
 
 def label_bodies(values: list[bytes | None], fields: Fields, misfits: Misfits) -> list[Any]:
     """A label may come in the events' envelope, or bare."""
-    documents = parse_objects(with_plain_decimals(values) if fields.root else values, misfits)
-    return [dig(document, fields.root, document) for document in documents] if fields.root else documents
+    documents = parse_objects(with_plain_values(values, frozenset()) if fields.root else values, misfits)
+    return [opened(dig(document, fields.root, document)) for document in documents] if fields.root else documents
 
 
 def is_label(body: Any, fields: Fields) -> bool:
@@ -90,7 +90,7 @@ def decode_labels(messages: Messages, fields: Fields, now: float, unframer: Unfr
             continue
         if bodies[row] is None:
             tombstones += 1
-        elif not ids[row] or not (labels[row] or given[row] is None or weights[row] == 0):
+        elif not ids[row] or not (labels[row] or given[row] in (None, []) or weights[row] == 0):
             misfits[row] = Misfit('expected {"id": ..., "label": ...}; a null label withdraws one', "missing_field")
         else:
             found.append(LateLabel(ids[row], labels[row], arrived, messages[row], tenants[row], weights[row]))

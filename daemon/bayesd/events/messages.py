@@ -18,10 +18,12 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers
+    position: int | None = None  # of the event, in a message that has several
 
     @property
     def origin(self) -> str:
-        return f"{self.topic}:{self.partition}:{self.offset}"
+        place = f"{self.topic}:{self.partition}:{self.offset}"
+        return place if self.position is None else f"{place}:{self.position}"
 
 
 class Messages(Protocol):
@@ -49,6 +51,8 @@ class MessageList(Struct):
 
     def __getitem__(self, row: int) -> Message:
         item = self.items[row]
+        if type(item) is Message:
+            return item
         return Message(item.topic, item.partition, item.offset, item.timestamp, item.key, item.value, item.headers)
 
     def take(self, rows: Sequence[int]) -> "MessageList":

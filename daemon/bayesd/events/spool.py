@@ -13,9 +13,11 @@ class Spool:
         self._name = name
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lines = array("q")
+        self._positions = array("q")  # -1 for none
         self._starts = array("q", [0])
         for message in messages:
             self._lines.append(message.offset)
+            self._positions.append(-1 if message.position is None else message.position)
             self._starts.append(self._starts[-1] + self._file.write(message.value or b""))
         self._file.flush()
 
@@ -27,7 +29,8 @@ class Spool:
         starts = self._starts
         for row in rows:
             value = os.pread(file, starts[row + 1] - starts[row], starts[row])
-            yield Message(self._name, 0, self._lines[row], -1, None, value, ())
+            position = self._positions[row]
+            yield Message(self._name, 0, self._lines[row], -1, None, value, (), None if position < 0 else position)
 
     def close(self) -> None:
         self._file.close()

@@ -5,17 +5,23 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
-from bayesd.errors import UserError
+from bayesd.errors import Misfit, UserError
+from bayesd.events.spreadsheets import Cells
 
 SEPARATORS = ",;\t|"
-WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
-DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
-SPREADSHEET_WORDS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false", "NaN": "", "#N/A": ""}
+LONGEST_FOOTER = 20  # rows
 
 
 class Table:
-    def __init__(self, name: str, label: str, fields: Iterable[str], longest_cell: int) -> None:
+    def __init__(
+        self, name: str, label: str, fields: Iterable[str], cells: Cells, longest_cell: int, skips_bad_rows: bool
+    ) -> None:
+        self.warnings: list[str] = []
+        self._cells = cells
+        self._skips_bad_rows = skips_bad_rows
+        self._bad_lines: list[int] = []
         self._name = name
         self._label = label
         self._fields = {_loosely(field): field for field in (label, *fields)}
@@ -23,7 +29,7 @@ class Table:
         self._labels: set[str] = set()
         csv.field_size_limit(longest_cell)
 
-    def rows(self, head: list[str], rest: Iterator[str]) -> Iterator[tuple[int, dict[str, str | None]]]:
+    def rows(self, head: list[str], rest: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each with the number of its last line."""
         separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
         matches = self._most_fields(head, separator)
@@ -38,22 +44,66 @@ class Table:
         line, header = next(full, (0, []))
         if not matches:
             self._check_is_header(header, line, _split(head[line:], separator), separator)
-        names = self._names = self.names(header, line)
+        names = self._names = self.names(header, line, may_repeat=True)
+        sample = [row for row in _split(head[line:], separator) if len(row) == len(names)]
         if self._label in names:
-            at = names.index(self._label)
-            self._labels = {row[at].strip() for row in _split(head[line:], separator) if len(row) == len(names)}
-        for line, row in records:
-            if any(row[len(names) :]) or (any(row) and any(names[len(row) :])):
-                cells = f"{len(row)} cells, but the header has {len(names)}"
-                raise UserError(f"{self._name}, line {line}: {cells}. Fix its quotes, or remove it.")
-            if any(row) and row != header:
-                yield line, {name: _plain(cell, separator) or None for name, cell in zip(names, row) if name}
+            self._labels = {row[names.index(self._label)].strip() for row in sample}
+        self._cells.begin(names, sample, separator)
+        for line, row in self._above_footer(records):
+            if not self._fits(row):
+                self._pass_over(line, row)
+            elif row != header:
+                try:
+                    yield line, self._cells.event(row)
+                except Misfit as misfit:
+                    raise UserError(f"{self._name}, line {line}: {misfit}") from None
+        if self._bad_lines:
+            skipped = f"{len(self._bad_lines)} rows with the wrong number of cells were skipped"
+            self.warnings.append(f"{self._name}: {skipped}, the first at line {self._bad_lines[0]}")
 
-    def names(self, header: list[str], line: int) -> list[str]:
+    def names(self, header: list[str], line: int, may_repeat: bool = False) -> list[str]:
+        """Columns that repeat a name must spell it alike, or they may be two different things."""
         names = [self._fields.get(_loosely(name), name) for name in header]
-        if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        columns = dict(zip(header, names)).values() if may_repeat else names
+        if repeated := [name for name, count in Counter(filter(None, columns)).items() if count > 1]:
             raise UserError(f"{self._name}, line {line}: two columns are named {repeated[0]!r}")
         return names
+
+    def _fits(self, row: list[str]) -> bool:
+        return not any(row[len(self._names) :]) and not any(self._names[len(row) :])
+
+    def _pass_over(self, line: int, row: list[str]) -> None:
+        if not self._skips_bad_rows:
+            raise UserError(
+                f"{self._name}, line {line}: {len(row)} cells, but the header has {len(self._names)}. "
+                "Fix its quotes, or go on without such rows with --skip-bad-rows."
+            )
+        self._bad_lines.append(line)
+
+    def _above_footer(self, records: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+        """The rows that aren't empty. One that reads as a note is held back, and is dropped if only notes follow."""
+        notes: deque[tuple[int, list[str]]] = deque()
+        is_set_apart = False  # by an empty row
+        for line, row in records:
+            filled = sum(map(bool, row))
+            is_short = len(row) < len(self._names) and not self._fits(row)
+            is_lone = filled == 1 and bool(row[0]) and (is_short or (is_set_apart and len(self._names) > 2))
+            if not filled:
+                is_set_apart = True
+            elif is_lone or (is_short and is_set_apart):
+                notes.append((line, row))
+                if len(notes) > LONGEST_FOOTER:
+                    yield notes.popleft()
+            else:
+                yield from notes
+                notes.clear()
+                is_set_apart = False
+                yield line, row
+        if notes:
+            first_line = notes[0][0]
+            self.warnings.append(
+                f"{self._name}: {len(notes)} lines below the table were skipped, from line {first_line}"
+            )
 
     def _check_is_header(self, header: list[str], line: int, below: list[list[str]], separator: str) -> None:
         """Of a row that names none of the fields."""
@@ -135,11 +185,3 @@ def _layout(head: list[str], separator: str) -> tuple[int, int]:
 
 def _loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.casefold())
-
-
-def _plain(cell: str, separator: str) -> str:
-    """Undoes a spreadsheet's spelling, so that the value is the one that the live event will have."""
-    if separator == ";" and DECIMAL_COMMA.fullmatch(cell):
-        cell = cell.replace(",", ".")
-    whole = cell.endswith("0") and WHOLE_NUMBER.fullmatch(cell)
-    return whole[1] if whole else SPREADSHEET_WORDS.get(cell, cell)

@@ -18,6 +18,8 @@ LARGEST_COUNT = 1e9
 
 def read_counts(value: object) -> dict[str, float] | None:
     counts: dict[str, float] = {}
+    if isinstance(value, list) and value and all(isinstance(item, list) and len(item) == 2 for item in value):
+        value = {read_name(term) or "": count for term, count in value}  # a map, as Arrow gives one
     if isinstance(value, list):
         for term in filter(None, map(read_name, value)):
             counts[term] = counts.get(term, 0.0) + 1

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from bayesd.features.amounts import DecimalSign
 from bayesd.features.base import Feature, Form
 from bayesd.features.values import MISSING_WORDS, Misfits, read_numbers
 from bayesd.numeric.arrays import Array, Floats
@@ -31,6 +32,7 @@ class Number(Feature):
     kind: Literal["number"]
     distribution: Literal["auto", "gaussian", "lognormal", "poisson", "histogram"] = "auto"
     scale: int | None = Field(default=None, ge=-100, le=100)
+    decimal: DecimalSign | None = None
 
     @property
     def basis(self) -> str:
@@ -39,7 +41,7 @@ class Number(Feature):
     def read(self, values: Sequence[Any], misfits: Misfits) -> list[float | None]:
         if self.scale is not None:
             values = [{"value": each, "scale": self.scale} if _is_base64(each) else each for each in values]
-        return read_numbers(values, misfits)
+        return read_numbers(values, misfits, self.decimal)
 
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:
         moments = Table(TableName(name, self.basis, "moments"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesd.errors import Misfit
 from bayesd.features.base import Feature, Form
-from bayesd.features.values import Misfits
+from bayesd.features.values import Misfits, read_floats
 from bayesd.numeric.arrays import Array, Ints, Objects, no_columns, objects
 from bayesd.numeric.coded import Coded
 from bayesd.statistics.feature_values import FeatureValues, Places, Spellings
@@ -33,13 +33,20 @@ class FeatureReader:
         self._numbers, self._names, self._others = (_alike(features, columns, form) for form in Form)
         self.places = Places(*map(_places, (self._numbers, self._names, self._others)))
 
-    def read(self, cells: Objects, misfits: Misfits, has_plain_numbers: bool = False) -> FeatureValues:
-        """`has_plain_numbers` says that each feature of the kind number holds only values of the type PlainNumber."""
+    def read(
+        self, cells: Objects, misfits: Misfits, has_plain_numbers: bool = False, are_kept: bool = False
+    ) -> FeatureValues:
+        """`has_plain_numbers` says that each feature of the kind number holds only values of the type PlainNumber.
+
+        `are_kept` says that these were read before, so that a time is in seconds whatever its format.
+        """
         count = len(cells)
         numbers = []
         for group in self._numbers:
             if has_plain_numbers and group.is_plain:
                 numbers.append(cells.take(group.columns, 1).astype(np.float64))
+            elif are_kept:
+                numbers.append(read_floats(cells.take(group.columns, 1).ravel().tolist(), {}))
             else:
                 numbers.append(np.array(_read(group, cells, misfits), np.float64))
         names = []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from bayesd.features.base import Feature, Form
-from bayesd.features.times import read_local_time
+from bayesd.features.times import TimeFormat, read_local_time
 from bayesd.features.values import Misfits, read_each
 from bayesd.numeric.arrays import Array, Floats
 from bayesd.settings import ModelSettings
@@ -20,13 +20,14 @@ class Time(Feature):
     form = Form.NUMBER
 
     kind: Literal["time"]
+    format: TimeFormat | None = None
 
     @property
     def basis(self) -> str:
         return "time"
 
     def read(self, values: Sequence[Any], misfits: Misfits) -> list[float | None]:
-        return read_each(values, read_local_time, misfits)
+        return read_each(values, lambda value: read_local_time(value, self.format), misfits)
 
     def specs(self, name: str, settings: ModelSettings) -> Sequence[Spec]:
         tables = [Table(TableName(name, self.basis, part), limit=24) for part in (HOUR, WEEKDAY)]

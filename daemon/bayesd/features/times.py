@@ -1,51 +1,185 @@
-"""Times as systems write them."""
+"""Times as systems and people write them."""
 
+import math
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import Annotated
+
+from dateutil import parser
+from pydantic import AfterValidator
 
 from bayesd.errors import Misfit
-from bayesd.features.values import MISSING_WORDS, read_number
+from bayesd.features.values import MISSING_WORDS, read_name, read_number, unwrapped
 
-LATEST_EPOCH = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
-WEEK = 7 * 86400
+DAY = 86400
+# The formats that are counts: the seconds in each unit, and the second of 1970's epoch at which it starts.
+COUNTS = {
+    "seconds": (1.0, 0),
+    "milliseconds": (1e-3, 0),
+    "microseconds": (1e-6, 0),
+    "nanoseconds": (1e-9, 0),
+    "days": (DAY, 0),
+    "spreadsheet": (DAY, -25569 * DAY),
+}
+EARLIEST_EPOCH, LATEST_EPOCH = 1e8, 1e11  # March 1973 in seconds, and in milliseconds
 LONGEST_TIME = 100
-# As BigQuery, Go and Java end an ISO time.
-ZONE_NAME = re.compile(r" ?(?:UTC|GMT)$|(?<=[+-]\d{4}) [A-Z]{3,5}$|\[[\w/+-]+\]$")
+ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 9}
+ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+
+# As BigQuery, Go, Java and JavaScript end a time.
+ZONE_NAME = re.compile(r" ?(?:UTC|GMT)$|(?<=[+-]\d{4}) (?:[A-Z]{3,5}|\([\w ]+\))$|\[[\w/+-]+\]$|(?:UTC|GMT)(?=[+-]\d)")
 MAIL_DATE = re.compile(
-    r"(?:[A-Za-z]{3}, *)?\d\d? [A-Za-z]{3} \d{2,4} \d\d?:\d\d(?::\d\d)? (?:[+-]\d{4}|[A-Z]{1,3}\b).*"
+    r"(?:[A-Za-z]{3}, *)?\d\d? [A-Za-z]{3} \d{2,4} \d\d?:\d\d(?::\d\d)? (?:[+-]\d{4}|(?:UTC?|GMT|[ECMP][SD]T)\b).*"
 )
+ACCESS_LOG = re.compile(r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d:\d\d(?: [+-]\d{4})?)\]?")
+NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?(?:(?:T|,? +)(\d.*))?")
+COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d[0-5]\d)?")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AaPp][Mm]|Z|[+-][\d:]+)?")
+MONTH_NAME = re.compile(r"(?i)(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
+
+SETTING = "Set the feature's `format`, or fields.time_format,"
+UNREADABLE = f"expected a time such as 2026-05-01T12:00:00Z, or an epoch. {SETTING} to read another form"
+AMBIGUOUS = f'its day and month could be either way round. {SETTING} to "%d/%m/%Y" or "%m/%d/%Y"'
+TOO_EARLY = f"as an epoch it is about 1970. {SETTING} to what it counts: {', '.join(COUNTS)}"
 
 
-def read_time(value: object) -> float:
-    """Seconds since 1970. NaN stands for missing."""
-    return _read(value)[0]
-
-
-def read_local_time(value: object) -> float:
-    """The same, moved so that it shows the clock that the time was written by."""
-    seconds = sum(_read(value))
-    # The join reads the result again, and would take the year 9999 for milliseconds.
-    return seconds % WEEK if seconds > LATEST_EPOCH else seconds
-
-
-def _read(value: object) -> tuple[float, float]:
-    """The instant and the offset from UTC, which is zero unless the time says otherwise."""
-    text = value.strip() if isinstance(value, str) else ""
-    if text.lower() in (*MISSING_WORDS, "nat") or text.replace(".", "", 1).isdigit():
-        seconds = read_number(None if text.lower() == "nat" else value)
-        while abs(seconds) > LATEST_EPOCH:
-            seconds /= 1000
-        return seconds, 0.0
+def _check_format(time_format: str) -> str:
+    if time_format.lower() in COUNTS:
+        return time_format.lower()
     try:
-        if len(text) > LONGEST_TIME:
-            raise ValueError
-        moment = parsedate_to_datetime(text) if MAIL_DATE.fullmatch(text) else _iso(text)
+        datetime.strptime(datetime(2026, 5, 1, tzinfo=UTC).strftime(time_format), time_format)
+    except (ValueError, re.error):
+        time_format = ""
+    if "%" not in time_format:
+        raise ValueError(f'expected a pattern such as "%d/%m/%Y", or one of: {", ".join(COUNTS)}')
+    return time_format
+
+
+TimeFormat = Annotated[str, AfterValidator(_check_format)]
+
+
+def read_time(value: object, time_format: str | None = None) -> float:
+    """Seconds since 1970. NaN stands for missing."""
+    if isinstance(value, str) and not time_format and TIME_OF_DAY.fullmatch(value):
+        raise Misfit("expected a date, and got only a time of day")
+    return _read(value, time_format)[0]
+
+
+def read_local_time(value: object, time_format: str | None = None) -> float:
+    """The same, moved so that it shows the clock that the time was written by."""
+    return sum(_read(value, time_format))
+
+
+def _read(value: object, time_format: str | None) -> tuple[float, float]:
+    """The instant and the offset from UTC, which is zero unless the time says otherwise."""
+    if isinstance(value, dict) and value.keys() == {"$date"}:  # MongoDB's
+        time_format = "milliseconds"
+    value = unwrapped(value)
+    if not isinstance(value, str):
+        number = read_number(value)
+        is_written_out = (time_format and time_format not in COUNTS) or COMPACT_DATE.fullmatch(f"{number:.15g}")
+        if math.isnan(number) or time_format in COUNTS or not is_written_out:
+            return _from_number(number, time_format), 0.0
+    text = (read_name(value) or "").strip()
+    if text.lower() in MISSING_WORDS or text.lower() == "nat":
+        return math.nan, 0.0
+    if len(text) > LONGEST_TIME:
+        raise Misfit(UNREADABLE)
+    return _from_text(text, time_format)
+
+
+def _from_number(number: float, time_format: str | None) -> float:
+    if time_format in COUNTS:
+        unit, start = COUNTS[time_format]
+        return round(number * unit + start, 3) if math.isfinite(number) else number
+    if abs(number) < EARLIEST_EPOCH:
+        raise Misfit(TOO_EARLY)
+    while abs(number) > LATEST_EPOCH:
+        number /= 1000
+    return number
+
+
+def _from_text(text: str, time_format: str | None) -> tuple[float, float]:
+    moment = _by_pattern(text, time_format)
+    is_number = text.lstrip("-").replace(",", ".").replace(".", "", 1).isdigit()
+    if not moment and is_number and (time_format in COUNTS or not COMPACT_DATE.fullmatch(text)):
+        return _from_number(read_number(text.replace(",", ".")), time_format), 0.0
+    try:
+        moment = moment or _parse(text, time_format or "")
         offset = moment.utcoffset()
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), offset.total_seconds() if offset else 0.0
-    except (ValueError, OverflowError):
-        raise Misfit("expected a time such as 2026-05-01T12:00:00Z, or an epoch") from None
+    except (ValueError, ArithmeticError):
+        raise Misfit(UNREADABLE) from None
 
 
-def _iso(text: str) -> datetime:
-    return datetime.fromisoformat(re.sub(r" (?=[+-]\d\d(?::?\d\d)?$)", "", ZONE_NAME.sub("", text)))
+def _by_pattern(text: str, time_format: str | None) -> datetime | None:
+    if not time_format or time_format in COUNTS:
+        return None
+    try:
+        return datetime.strptime(text, time_format)
+    except ValueError:  # a live event may have ISO's form where the history had another
+        return None
+
+
+def _parse(text: str, time_format: str) -> datetime:
+    if MAIL_DATE.fullmatch(text):
+        return parsedate_to_datetime(text)
+    if logged := ACCESS_LOG.fullmatch(text):
+        return parsedate_to_datetime(" ".join(logged.groups()))
+    text = ZONE_NAME.sub("", text)
+    if TIME_OF_DAY.fullmatch(text):
+        text = f"1970-01-01 {text}"
+    elif COMPACT_DATE.fullmatch(text):
+        text = f"{text[:8]} {text[8:]}".strip()
+    if numeric := NUMERIC_DATE.fullmatch(text):
+        first, separator, second, third, clock = numeric.groups()
+        text = f"{_iso_date(first, separator, second, third, time_format)} {clock or ''}".strip()
+    try:
+        return datetime.fromisoformat(re.sub(r" (?=[+-]\d\d(?::?\d\d)?$)", "", text))
+    except ValueError:
+        if not numeric and not MONTH_NAME.search(text):
+            raise
+    return _parse_loosely(text)
+
+
+def _iso_date(first: str, separator: str, second: str, third: str, time_format: str) -> str:
+    if len(first) > 2 or time_format.startswith("%y"):
+        year, month, day = first, second, third
+    elif _is_day_first(int(first), separator, int(second), time_format):
+        day, month, year = first, second, third
+    else:
+        month, day, year = first, second, third
+    if len(year) != 4:
+        if "%m" not in time_format and separator != ".":  # any of the three could be the year
+            raise Misfit(AMBIGUOUS)
+        year = str(datetime.strptime(year, "%y").year)
+    return f"{year}-{month:0>2}-{day:0>2}"
+
+
+def _is_day_first(first: int, separator: str, second: int, time_format: str) -> bool:
+    if "%d" in time_format and "%m" in time_format and not time_format.startswith("%Y"):
+        return time_format.index("%d") < time_format.index("%m")
+    if first > 12 or second > 12 or first == second:
+        return first > 12
+    if separator == ".":  # only day-first countries write dots
+        return True
+    raise Misfit(AMBIGUOUS)
+
+
+@lru_cache(4096)
+def _parse_loosely(text: str) -> datetime:
+    """dateutil takes what a text lacks from a default, so two defaults that agree show that it lacks nothing."""
+    moment = parser.parse(text, default=datetime(2004, 1, 1), tzinfos=_zone)
+    if moment != parser.parse(text, default=datetime(2008, 3, 3), tzinfos=_zone):
+        raise ValueError("it isn't a whole date")
+    return moment
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name and name not in ZONE_HOURS:
+        raise ValueError("the zone's name is unknown, or stands for several")
+    return timezone(timedelta(hours=ZONE_HOURS[name])) if name else None

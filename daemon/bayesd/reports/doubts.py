@@ -1,4 +1,4 @@
-"""Signs that a backtest's figures would be too good to be true."""
+"""Signs that a backtest's figures are too good to be true, or show nothing."""
 
 import math
 from collections import Counter, defaultdict
@@ -12,6 +12,7 @@ from bayesd.numeric.coded import Coded
 
 SORTED_CHANGES = 0.2  # of those that chance would give
 FEWEST_EVENTS, FEWEST_RARE = 30, 8
+USEFUL_AUC = 0.65
 LEAK_MISTAKES = 0.02  # of those made by always answering the commonest class
 MOST_RANGES = 4  # of a number, for each class
 
@@ -22,6 +23,17 @@ def is_sorted(labels: Sequence[str]) -> bool:
     expected = len(codes) - (np.bincount(codes) ** 2).sum() / max(len(codes), 1)
     changes = np.count_nonzero(np.diff(codes))
     return bool(changes <= SORTED_CHANGES * expected and expected - changes > 3 * math.sqrt(expected))
+
+
+def uselessness(figures: dict[str, Any]) -> list[str]:
+    """A warning, unless it is clearly better than always the commonest class, or at least ranks a rare one well."""
+    majority = figures["majority_accuracy"]
+    noise = math.sqrt(majority * (1 - majority) / figures["events"])
+    if figures["events"] < FEWEST_EVENTS or figures["accuracy"] > majority + noise:
+        return []
+    if (figures.get("roc_auc") or 0) >= USEFUL_AUC:
+        return []
+    return ["the model does no better than always answering the most common class. Its features may say nothing."]
 
 
 def leak_warning(path: str) -> str:

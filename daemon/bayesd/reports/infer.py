@@ -2,77 +2,121 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from bayesd.config.schema import MAX_FEATURES, UNUSABLE_IN_PATH
-from bayesd.errors import Misfit, UserError
-from bayesd.events.documents import dig
+from bayesd.config.schema import MAX_FEATURES
+from bayesd.errors import UserError
+from bayesd.events.documents import dig, opened
 from bayesd.events.fields import read_labels
-from bayesd.features.boolean import read_boolean
 from bayesd.features.counts import read_counts
-from bayesd.features.times import MAIL_DATE, read_time
-from bayesd.features.values import Misfits, read_floats, read_name, read_text
+from bayesd.features.values import Misfits, is_wrapped, read_floats
+from bayesd.reports.derived import derived_columns
 from bayesd.reports.doubts import gives_away, leak_warning
+from bayesd.reports.guesses import ID_NAME, MOST, Guess, guess_kind, share
 
 ENVELOPES = ("payload.after", "after", "payload")
 ENVELOPE_MARKS = {"schema", "op"}
-ID_NAME = re.compile(r"(^|[\s_.-])(?i:id|uuid|guid)$|[a-z]I[dD]$")
-TIME_NAME = re.compile(r"(^|[\s_.-])(?i:time|timestamp|date|datetime|ts|at|ms|created|updated)$|[a-z](At|Time)$")
-DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d.*)?")
-SERIAL_NAME = re.compile(r"(^|[\s_.-])(?i:no|nr|num|number|key|ref|index|row|serial|seq)\.?$|^#$|^Unnamed: \d+$")
-URL = re.compile(r"(?i:[a-z]+://|www\.)\S+")
-PADDED = re.compile(r"0\d+(\.\d+)?")
-NUMBER_WITH_TRIMMINGS = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.' \u00a0\u202f]*[%)]? ?[$€£]?")
-ENOUGH_TO_JUDGE = 20  # values, before "every one is different" means anything
-MOST = 0.95
+NOT_FEATURES = ("id", "time", "skip", "unread")
 MOST_MAP_KEYS = 30
-MOST_CODES = 12
-EXPECTED_REPEATS = 10  # among random numbers of the same range; ids have none
 LEAK_SAMPLE = 5000
+LEFT_OUT_NAMED = 10
+
+Body = dict[str, Any]
 
 
-class Guess(NamedTuple):
-    kind: str  # a feature's kind, or: id, time, skip
-    why: str
-
-
-def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_csv: bool) -> tuple[str, list[str]]:
+def infer_config(name: str, documents: list[Body], label: str, from_csv: bool) -> tuple[str, list[str]]:
     """The YAML, and warnings."""
     root = _envelope(documents)
-    bodies = [body for document in documents if isinstance(body := dig(document, root) if root else document, dict)]
+    bodies = [opened(dig(document, root)) for document in documents] if root else documents
+    bodies = [body for body in bodies if isinstance(body, dict)]
     columns = dict(_columns(bodies, ""))
     label = next((path for path in (label, *columns) if path in columns and path.casefold() == label.casefold()), label)
-    if not columns.get(label):
-        raise UserError(
-            f"no event has the field {label!r}. Name the label with --label: {', '.join(map(_quoted, columns))}"
-        )
-    classes = read_labels(columns.pop(label), {}).counts()
-    guesses = {path: _guess(path, values, from_csv, len(values) < len(bodies)) for path, values in columns.items()}
-    features = [path for path, guess in guesses.items() if guess.kind not in ("id", "time", "skip")]
+    labels, warnings = _labels(bodies, label, list(columns))
+    columns.pop(label, None)
+
+    guesses = {path: guess_kind(path, values, from_csv, len(values) < len(bodies)) for path, values in columns.items()}
+    for path in _beside_label(bodies, label, list(columns)):
+        guesses[path] = Guess("skip", "it is part of the label")
+    sources = [path for path in columns if path != label]
+    for path, source in derived_columns(bodies, _features(guesses), sources).items():
+        guesses[path] = Guess("skip", f"it only repeats {_quoted(source)}")
+    features = _features(guesses)
     if not 0 < len(features) <= MAX_FEATURES:
         reasons = "; ".join(f"{_quoted(path)}: {guess.why}" for path, guess in list(guesses.items())[:10])
         raise UserError(f"{len(features)} fields can be features, and a config takes 1 to {MAX_FEATURES} ({reasons})")
 
-    sample = bodies[:: len(bodies) // LEAK_SAMPLE + 1]
-    labeled = [pair for pair in zip(sample, read_labels([dig(body, label) for body in sample], {}).tolist()) if pair[1]]
-    labels = [each for _, each in labeled]
-    leaks = [
-        path
-        for path in features
-        if gives_away([dig(body, path) for body, _ in labeled], labels, guesses[path].kind == "number")
-    ]
-    fields = {"root": root, "label": label}
-    ids = sorted((path for path, guess in guesses.items() if guess.kind == "id"), key=lambda path: path.lower() != "id")
-    fields["id"] = next(iter(ids), None)
-    fields["time"] = next((path for path, guess in guesses.items() if guess.kind == "time"), None)
-    stem = name.split(".")[0]
-    service_name = re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-")[:100]
+    leaks = _leaks(bodies, labels, {path: guesses[path] for path in features})
+    fields = {"root": root, "label": label, **_id_and_time(guesses)}
+    warnings += [*map(leak_warning, leaks), *_left_out(guesses, list(fields.values()))]
+    return _as_yaml(name, labels, fields, guesses, leaks), warnings
+
+
+def _features(guesses: dict[str, Guess]) -> list[str]:
+    return [path for path, guess in guesses.items() if guess.kind not in NOT_FEATURES]
+
+
+def _labels(bodies: list[Body], label: str, paths: list[str]) -> tuple[list[str | None], list[str]]:
+    """Each event's, and a warning if some can't be read."""
+    misfits: Misfits = {}
+    labels = read_labels([dig(body, label) for body in bodies], misfits).tolist()
+    cause = str(next(iter(misfits.values()), ""))
+    if not any(labels):
+        inside = [path for path in paths if path.startswith(f"{label}.")]
+        problem = f"no event has a label that can be read at {label!r}: {cause}" if misfits else ""
+        problem = problem or f"no event has the field {label!r}"
+        raise UserError(f"{problem}. Name the label with --label: {', '.join(map(_quoted, inside or paths))}")
+    return labels, [f"{len(misfits)} events will be rejected for their label: {cause}"] * bool(misfits)
+
+
+def _beside_label(bodies: list[Body], label: str, paths: list[str]) -> list[str]:
+    """Where the label is in a list of objects, all of that list describes it."""
+    keys = label.split(".")
+    for length in range(1, len(keys)):
+        outer = ".".join(keys[:length])
+        if any(isinstance(dig(body, outer), list) for body in bodies[:LEAK_SAMPLE]):
+            return [path for path in paths if path == outer or path.startswith(f"{outer}.")]
+    return []
+
+
+def _leaks(bodies: list[Body], labels: list[str | None], features: dict[str, Guess]) -> list[str]:
+    sample = [(body, label) for body, label in list(zip(bodies, labels))[:: len(bodies) // LEAK_SAMPLE + 1] if label]
+    leaks = []
+    for path, guess in features.items():
+        values = [dig(body, path) for body, _ in sample]
+        if guess.kind == "number":
+            values = read_floats(values, {}, guess.settings.get("decimal")).tolist()  # type: ignore[arg-type]
+        if gives_away(values, [label for _, label in sample], guess.kind == "number"):
+            leaks.append(path)
+    return leaks
+
+
+def _id_and_time(guesses: dict[str, Guess]) -> dict[str, str | None]:
+    """Those at the top come before those of an object inside the event."""
+    by_depth = sorted(guesses, key=lambda path: (path.count("."), path.lower() != "id"))
+    event_id = next((path for path in by_depth if guesses[path].kind == "id"), None)
+    time = next((path for path in by_depth if guesses[path].kind == "time"), None)
+    return {"id": event_id, "time": time, "time_format": guesses[time].settings.get("format") if time else None}
+
+
+def _left_out(guesses: dict[str, Guess], fields: list[str | None]) -> Iterator[str]:
+    for path, guess in guesses.items():
+        if guess.kind == "unread":
+            yield f"{path!r} is left out: {guess.why}"
+    others = [path for path, guess in guesses.items() if guess.kind in ("id", "time", "skip") and path not in fields]
+    if others:
+        more = f" and {len(others) - LEFT_OUT_NAMED} more" * (len(others) > LEFT_OUT_NAMED)
+        yield f"left out {', '.join(map(repr, others[:LEFT_OUT_NAMED]))}{more}. The config's comments say why."
+
+
+def _as_yaml(
+    name: str, labels: list[str | None], fields: dict[str, str | None], guesses: dict[str, Guess], leaks: list[str]
+) -> str:
+    classes = Counter(filter(None, labels))
+    service_name = re.sub(r"[^A-Za-z0-9_-]+", "-", name.split(".")[0]).strip("-")[:100]
     lines = [
-        f"# Inferred from {len(bodies)} events in {len(classes)} classes. `bayesd evaluate` tests it on your file.",
+        f"# Inferred from {len(labels)} events in {len(classes)} classes. `bayesd evaluate` tests it on your file.",
         f"name: {_quoted(service_name or 'events')}",
         "kafka:",
         "  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:localhost:9092}",
@@ -81,40 +125,54 @@ def infer_config(name: str, documents: list[dict[str, Any]], label: str, from_cs
         "features:",
     ]
     for path, guess in guesses.items():
-        entry = f"{_quoted(path)}: {{kind: {guess.kind}}}  #" if path in features else f"# {_quoted(path)} is left out:"
-        lines.append(f"  {entry} {guess.why}" + ". WARNING: it alone gives the label away" * (path in leaks))
-        if guess.kind == "time" and path not in features and path == fields["time"]:
-            lines.append(f"  # To learn from its hour and weekday, add {_quoted(path)}: {{kind: time}}")
-    if len(classes) == 1 and sum(classes.values()) < len(bodies):
+        settings = {"kind": "time" if guess.kind == "clock" else guess.kind, **guess.settings}
+        entry = f"{_quoted(path)}: {{{', '.join(f'{key}: {_quoted(value)}' for key, value in settings.items())}}}"
+        if guess.kind not in NOT_FEATURES:
+            lines.append(f"  {entry}  # {guess.why}" + ". WARNING: it alone gives the label away" * (path in leaks))
+            continue
+        lines.append(f"  # {_quoted(path)} is left out: {guess.why}")
+        if path == fields["time"]:
+            lines.append(f"  # To learn from its hour and weekday, add {entry}")
+    if len(classes) == 1 and not all(labels):
         lines += [
             "# Only one class is labeled. To learn the other events as `ok`:",
             "# labels: {window: 30d, default: ok}",
         ]
     lines += ["# model:", "#   half_life: 50000  # forget, if the stream changes over time", ""]
-    return "\n".join(lines), list(map(leak_warning, leaks))
+    return "\n".join(lines)
 
 
-def _envelope(documents: list[dict[str, Any]]) -> str | None:
+def _envelope(documents: list[Body]) -> str | None:
     wrapped = [document for document in documents if ENVELOPE_MARKS & document.keys()]
-    return next((root for root in ENVELOPES if any(isinstance(dig(each, root), dict) for each in wrapped)), None)
+    for root in ENVELOPES:
+        if any(isinstance(opened(dig(each, root)), dict) for each in wrapped):
+            return root
+    return None
 
 
-def _columns(objects: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
+def _columns(objects: list[Body], prefix: str) -> Iterator[tuple[str, list[Any]]]:
     """The values present at each path. An object with many keys and only numbers is a map of counts."""
     found: dict[str, list[Any]] = defaultdict(list)
     for each in objects:
         for key, value in each.items():
             found[key] += [] if value in (None, "") else [value]
     for key, values in found.items():
-        nested = [value for value in values if isinstance(value, dict)]
+        if values and isinstance(values[0], str) and isinstance(opened(values[0]), dict):
+            inside = list(map(opened, values))
+            values = inside if all(isinstance(value, dict) for value in inside) else values
+        nested = list(filter(_is_object, values))
         keys = {inner for value in nested for inner in value}
-        sparse = len(keys) > MOST_MAP_KEYS or sum(map(len, nested)) < 0.5 * len(keys) * len(nested)
-        if nested and not (sparse and _share(nested, read_counts) > MOST):
+        is_sparse = len(keys) > MOST_MAP_KEYS or sum(map(len, nested)) < 0.5 * len(keys) * len(nested)
+        if nested and not (is_sparse and share(nested, read_counts) > MOST):
             yield from _columns(nested, f"{prefix}{key}.")
-        elif any(isinstance(item, dict) for value in values if isinstance(value, list) for item in value):
+        elif any(_is_object(item) for value in values if isinstance(value, list) for item in value):
             yield from _list_columns([value for value in values if isinstance(value, list)], f"{prefix}{key}.")
         else:
             yield prefix + key, values
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict) and not is_wrapped(value)
 
 
 def _list_columns(lists: list[list[Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
@@ -124,88 +182,6 @@ def _list_columns(lists: list[list[Any]], prefix: str) -> Iterator[tuple[str, li
             yield f"{prefix}0.{path}", [first for items in lists if (first := dig(items, f"0.{path}")) is not None]
         else:
             yield prefix + path, [dig(items, path) for items in lists]
-
-
-def _guess(path: str, values: list[Any], from_csv: bool, gaps: bool) -> Guess:
-    if not path or UNUSABLE_IN_PATH.search(path):
-        return Guess("skip", "its name can't be used")
-    if not values:
-        return Guess("skip", "always empty")
-    if any(isinstance(value, list | dict) for value in values):
-        items = [item for value in values if isinstance(value, list) for item in value if isinstance(item, str)]
-        if items and _is_text(items) and _share(values, read_text) > MOST:
-            return Guess("text", "lists of texts")
-        fits = _share(values, read_counts) > MOST
-        return Guess("counts", "lists of terms, or their counts") if fits else Guess("skip", "it holds mixed shapes")
-    names = [read_name(value) or "" for value in values]
-    distinct = len(set(names))
-    if path.lower() == "id" or (ID_NAME.search(path) and distinct == len(names)):
-        return Guess("id", "it identifies the event")
-    if distinct == 1:
-        return Guess("skip", "one value or none. If none means something, fill it in" if gaps else "always the same")
-    if all(DATE.fullmatch(name) or MAIL_DATE.fullmatch(name) for name in names):
-        readable = _share(values, read_time) == 1
-        return Guess("time", "a timestamp") if readable else Guess("skip", "a date; fields.time needs it as 2026-05-01")
-    if ID_NAME.search(path):
-        many = distinct > len(names) / 2
-        return (
-            Guess("skip", "an id that seldom repeats") if many else Guess("category", f"an id with {distinct} values")
-        )
-    if distinct <= 6 and _share(values, read_boolean) == 1 and {"true", "false"} <= set(map(read_boolean, values)):
-        return Guess("boolean", "true or false")
-    coded = any(map(PADDED.fullmatch, names))  # such as a postal code
-    quoted = not from_csv and isinstance(values[0], str) and distinct < ENOUGH_TO_JUDGE and "." not in "".join(names)
-    if not coded and not quoted and (guess := _guess_number(path, values)):
-        return guess
-    if from_csv and not coded and all(map(NUMBER_WITH_TRIMMINGS.fullmatch, names)):
-        return Guess("skip", "numbers with separators or units; write them like 1234.5 to use them")
-    if _is_text(names):
-        words = sum(len(name.split()) for name in names) / len(names)
-        return Guess("text", f"{words:.0f} words on average" if words >= 2 else "free text, or URLs")
-    if len(names) >= ENOUGH_TO_JUDGE and distinct > MOST * len(names):
-        return Guess("skip", "its values hardly ever repeat")
-    return Guess("category", f"{distinct} values")
-
-
-def _is_text(names: list[str]) -> bool:
-    words = sum(len(name.split()) for name in names) / len(names)
-    unspaced = sum(not name.isascii() and len(name) > 5 for name in names) > len(names) / 2
-    urls = sum(bool(URL.fullmatch(name)) for name in names) > len(names) / 2
-    return urls or words >= 5 or ((words >= 2 or unspaced) and len(set(names)) > 0.3 * len(names))
-
-
-def _guess_number(path: str, values: list[Any]) -> Guess | None:
-    misfits: Misfits = {}
-    numbers = read_floats(values, misfits)
-    numbers = numbers[~np.isnan(numbers)]
-    if len(numbers) <= MOST * (len(numbers) + len(misfits)):
-        return None
-    if TIME_NAME.search(path) and numbers.min() > 6e8:
-        return Guess("time", "a timestamp")
-    if len(numbers) >= ENOUGH_TO_JUDGE and not (numbers % 1).any():
-        steps = np.diff(numbers)
-        unique = len(np.unique(numbers)) == len(numbers)
-        if (steps == 1).mean() > MOST or max((steps > 0).mean(), (steps < 0).mean()) > MOST:
-            return Guess("skip", "it numbers the rows")
-        if unique and (SERIAL_NAME.search(path) or len(numbers) ** 2 > 2 * EXPECTED_REPEATS * np.ptp(numbers)):
-            return Guess("skip", "it never repeats, so it is an id")
-    why = f"from {numbers.min():g} to {numbers.max():g}"
-    if misfits:
-        why += "; some values aren't numbers, and their events will be rejected"
-    elif len(np.unique(numbers)) <= MOST_CODES and not (numbers % 1).any():
-        why += "; if these are codes, make it a category"
-    return Guess("number", why)
-
-
-def _share(values: list[Any], read: Callable[[Any], object]) -> float:
-    fitting = 0
-    for value in values:
-        try:
-            read(value)
-        except Misfit:
-            continue
-        fitting += 1
-    return fitting / len(values)
 
 
 def _quoted(text: str) -> str:

@@ -18,6 +18,7 @@ from tornado import iostream, netutil, web
 from bayesd.config.schema import Api
 from bayesd.engine.requests import Answerer
 from bayesd.errors import UserError
+from bayesd.events.bundled import elements_of, lines_of
 from bayesd.events.encode import Prediction, encode_json
 from bayesd.events.messages import Message, Reject
 from bayesd.model.model import Model
@@ -37,8 +38,6 @@ PAUSE_SECONDS = 0.001
 STATUSES = {"not_json": 400, "too_large": 413}  # any other bad event is 422
 
 Serving = Callable[[], tuple[Answerer, Model] | None]
-
-_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Refusal(web.HTTPError):
@@ -113,6 +112,8 @@ class Predict(JsonHandler):
             body = bytes(self._body.removeprefix(BOM_UTF8))
             if body.lstrip().startswith(b"["):
                 answer = await self._answer_array(_elements(body))
+            elif b"\n" in body and (lines := lines_of(body)):
+                answer = await self._answer_array(lines)
             else:
                 answer = self._answer_one(body)
             await asyncio.wait_for(self.finish(answer), BODY_SECONDS)
@@ -133,6 +134,8 @@ class Predict(JsonHandler):
         return _as_json(answer)
 
     async def _answer_array(self, events: list[bytes]) -> bytes:
+        if len(events) > MAX_EVENTS:
+            raise Refusal(413, "too_large", f"an array may have at most {MAX_EVENTS} events")
         answers: list[bytes] = []
         count = FIRST_TURN_EVENTS
         while True:
@@ -214,10 +217,7 @@ def serve(settings: Api, serving: Serving, metrics: Metrics) -> Iterator[None]:
 
 def _elements(body: bytes) -> list[bytes]:
     try:
-        try:
-            values = list(map(bytes, _split_array(body)))
-        except msgspec.DecodeError:  # Python's json writes NaN, which only its own parser reads
-            values = list(map(_encode_again, json.loads(body.decode(errors="surrogateescape"))))
+        return elements_of(body)
     except RecursionError:
         raise Refusal(422, "too_deep", "the array is nested too deeply") from None
     except ValueError as error:
@@ -225,17 +225,6 @@ def _elements(body: bytes) -> list[bytes]:
             f"{error.msg} at character {error.pos}" if isinstance(error, json.JSONDecodeError) else "it can't be read"
         )
         raise Refusal(400, "not_json", f"not JSON: {cause}") from None
-    if len(values) > MAX_EVENTS:
-        raise Refusal(413, "too_large", f"an array may have at most {MAX_EVENTS} events")
-    return values
-
-
-def _encode_again(event: object) -> bytes:
-    """Bytes that weren't UTF-8 stay as they were, so that only their own event is refused."""
-    try:
-        return json.dumps(event, ensure_ascii=False).encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # half a surrogate pair, which came escaped
-        return json.dumps(event).encode()
 
 
 def _body_too_large() -> Refusal:

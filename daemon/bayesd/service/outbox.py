@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesd.config.schema import Config
 from bayesd.engine.batch import Batch, Result
+from bayesd.events.bundled import Unbundled
 from bayesd.events.encode import Predictions, encode_predictions, in_order
 from bayesd.events.messages import Headers, Messages, Reject
 from bayesd.join.records import encode_record
@@ -15,6 +16,7 @@ from bayesd.service.session.topics import Topics
 TRACE_HEADERS = ("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "x-datadog-")
 # Of Spring Kafka, NestJS, SmallRye, and the usual hand-written ones.
 CORRELATION_HEADERS = ("kafka_correlationid", "reply_correlation_id", "correlation", "x-correlation-id", "x-request-id")
+KEY_SCHEMA_HEADER = "__key_schema_id"  # without it, the key can't be read
 ERROR_HEADER = "__connect.errors."  # Kafka Connect's names, which dead-letter tools know
 LONGEST_CAUSE = 500
 HEADER_OVERHEAD = 10
@@ -36,7 +38,7 @@ class Outbox:
         self._name = config.name
         self._plan = config.plan()
         self._topics = topics
-        self._copied_headers = set(config.output.headers)
+        self._copied_headers = {*config.output.headers, KEY_SCHEMA_HEADER}
 
     def sends(self, batch: Batch, result: Result, now: float) -> list[Send]:
         """A prediction that is too large to publish becomes one of the result's rejects."""
@@ -54,6 +56,8 @@ class Outbox:
         room = self._topics.room(topic)
         if self._topics.is_compacted(topic):  # it refuses a message with no key
             ids = batch.events.ids.take(batch.events.rows.searchsorted(rows))
+            if isinstance(events, Unbundled):  # and of those that share a key, it would keep only the last
+                keys = [key if position is None else None for key, position in zip(keys, events.positions)]
             keys = [event_id.encode() if key is None else key for key, event_id in zip(keys, ids)]
         largest = max(map(len, values)) + max(map(len, filter(None, keys)), default=0)
         if largest + max(map(_size, headers or [()])) > room:
@@ -93,6 +97,8 @@ class Outbox:
             "exception.message": reject.cause[:LONGEST_CAUSE],
         }
         added = [(ERROR_HEADER + name, str(fact).encode()) for name, fact in facts.items()]
+        if message.position is not None:
+            added.append(("bayesd.position", str(message.position).encode()))
         key = message.key
         value = message.value or b""
         headers = [*message.headers, *added]
@@ -102,7 +108,7 @@ class Outbox:
             headers = [*added, ("bayesd.truncated_from", str(len(value)).encode())]
             key = key and key[: room // 10]
             value = value[: max(room - _size(headers) - room // 10, 0)]
-        if key is None and self._topics.is_compacted(topic):
+        if (key is None or message.position is not None) and self._topics.is_compacted(topic):
             key = message.origin.encode()
         acceptable = message.timestamp > 0 and 0 <= now * 1000 - message.timestamp < self._topics.oldest_ms(topic)
         return Send(topic, [value], [key], [headers], timestamp=message.timestamp if acceptable else None)

@@ -36,7 +36,8 @@ def registry_for(config: Config) -> Unframer | None:
         return None
     from bayesd.events.registry.registry import Registry
 
-    return Registry(config.schema_registry, dict.fromkeys(config.plan().events, config.fields.label))
+    optional_labels = dict.fromkeys(config.plan().events, config.fields.label)
+    return Registry(config.schema_registry, optional_labels, config.time_fields())
 
 
 class Service:

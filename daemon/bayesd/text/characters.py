@@ -7,7 +7,8 @@ import numpy as np
 from bayesd.numeric.arrays import Bytes, UInt32s
 
 # A table is read by the tokeniser that began it. The first, of format 1, cleans nothing and skips emoji.
-FIRST_TOKENISER, TOKENISER = 1, 2
+# The second, of formats 2 and 3, keeps hidden HTML and leaves encoded words as they are.
+FIRST_TOKENISER, SECOND_TOKENISER, TOKENISER = 1, 2, 3
 
 # A character's traits are a sum of these.
 IN_WORD = 1
@@ -26,7 +27,7 @@ EMOJI_MARKS = ("EMOJI MODIFIER", "TAG ", "CANCEL TAG")
 
 def traits_of(codes: UInt32s, tokeniser: int, is_ascii: bool = False) -> Bytes:
     """A table of traits by code point, filled in for these. Filling in all of Unicode would take a second."""
-    traits = _TRAITS[tokeniser]
+    traits = _TRAITS[tokeniser > FIRST_TOKENISER]
     if not is_ascii:
         is_new = traits.take(codes) == UNCLASSIFIED
         for code in set(codes[is_new].tolist()):
@@ -67,4 +68,4 @@ def _ascii_traits(tokeniser: int) -> Bytes:
     return traits
 
 
-_TRAITS = {tokeniser: _ascii_traits(tokeniser) for tokeniser in (FIRST_TOKENISER, TOKENISER)}
+_TRAITS = _ascii_traits(FIRST_TOKENISER), _ascii_traits(TOKENISER)

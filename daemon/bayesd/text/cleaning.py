@@ -2,14 +2,20 @@
 
 import re
 import unicodedata
+from email.errors import MessageError
+from email.header import decode_header
 from itertools import pairwise
 
-from lxml import etree
+import webencodings
+
+from bayesd.text.characters import FIRST_TOKENISER, TOKENISER
+from bayesd.text.markup import visible_text
 
 TAGS = "html|head|body|div|p|br|a|b|i|span|table|td|img|font|h[1-6]|li|strong"
 HTML = re.compile(rf"<!doctype|<(?:{TAGS})(?:\s*/?|\s+[\w:-]+\s*=[^<>]*)>", re.I)  # a whole tag, so "a <b" is text
-UNSEEN_TAGS = {"script", "style", "template"}
-INLINE_TAGS = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "sub", "sup", "mark", "wbr"}
+STYLED = re.compile(r"<[a-z][\w-]{0,30}\s[^<>]{0,300}?\b(?:style\s*=|hidden\b)|<style>", re.I)
+ENCODED_WORD = r"=\?[\w*:.-]{1,40}\?[bqBQ]\?[^?\s]*\?="
+ENCODED_WORDS = re.compile(rf"{ENCODED_WORD}(?:\s*{ENCODED_WORD}){{0,100}}")
 HOST = re.compile(r"://(?:[^/\s@]{1,100}@)?(?:www\.)?([\w.-]{1,253})")
 INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef]"
@@ -30,12 +36,22 @@ LONGEST_NORMALISED_WHOLE = 1000
 
 def is_plain(text: str) -> bool:
     """Whether cleaning would leave it as it is."""
-    return text.isascii() and "<" not in text and "://" not in text
+    return text.isascii() and "<" not in text and "://" not in text and "=?" not in text
 
 
-def clean(text: str) -> str:
-    if "<" in text and HTML.search(text):
-        text = _visible_text(text)
+def may_have_tricks(text: str) -> bool:
+    """Whether the second tokeniser could read it otherwise than today's."""
+    return "<" in text or "=?" in text
+
+
+def clean(text: str, tokeniser: int = TOKENISER) -> str:
+    if tokeniser == FIRST_TOKENISER:
+        return fold(text)
+    sees_through_tricks = tokeniser == TOKENISER
+    if sees_through_tricks and "=?" in text:
+        text = ENCODED_WORDS.sub(_decoded, text)
+    if "<" in text and (HTML.search(text) or (sees_through_tricks and STYLED.search(text))):
+        text = visible_text(text, drops_hidden=sees_through_tricks)
     text = plain_spelling(text)
     if "://" in text:  # each host is one more word
         text = " ".join([text, *map(as_host_word, HOST.findall(text))])
@@ -70,32 +86,18 @@ def fold(text: str) -> str:
     return "".join(pieces).casefold()
 
 
-def _visible_text(html: str) -> str:
-    parser = etree.HTMLParser(target=_Visible(), encoding="utf-8")  # type: ignore[arg-type]
-    return str(etree.fromstring(html.encode(), parser))
+def _decoded(words: re.Match[str]) -> str:
+    """A mail header's encoded words (RFC 2047). Those that can't be decoded stay as they are."""
+    try:
+        pieces = decode_header(words[0])
+        text = "".join(_piece_as_text(piece, charset or "ascii") for piece, charset in pieces)
+    except (MessageError, ValueError):
+        return words[0]
+    return text
 
 
-class _Visible:
-    """Gathers what a reader of some HTML sees, and then where its links lead."""
-
-    def __init__(self) -> None:
-        self._parts: list[str] = []
-        self._links: list[str] = []
-        self._hidden = 0
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._hidden += tag in UNSEEN_TAGS
-        self._parts.append(("" if tag in INLINE_TAGS else " ") + attributes.get("alt", ""))
-        if tag == "a":
-            self._links.append(attributes.get("href", ""))
-
-    def end(self, tag: str) -> None:
-        self._hidden -= tag in UNSEEN_TAGS
-        self._parts.append("" if tag in INLINE_TAGS else " ")
-
-    def data(self, text: str) -> None:
-        if not self._hidden:
-            self._parts.append(text)
-
-    def close(self) -> str:
-        return " ".join(["".join(self._parts), *self._links])
+def _piece_as_text(piece: bytes | str, charset: str) -> str:
+    if isinstance(piece, str):
+        return piece
+    encoding = webencodings.lookup(charset.partition("*")[0]) or webencodings.UTF8  # as mail programs read the name
+    return str(encoding.codec_info.decode(piece, "replace")[0])

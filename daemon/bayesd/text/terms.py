@@ -71,7 +71,7 @@ class Term(Struct, array_like=True):
         without = list(texts)
         for text, letters in changed.items():
             # It has been cleaned, and mustn't be read for links or markup a second time.
-            without[text] = "".join(letters).replace("://", ":/ /").replace("<", "< ")
+            without[text] = "".join(letters).replace("://", ":/ /").replace("<", "< ").replace("=?", "= ?")
         return without
 
     def _spans(self, split: SplitTexts) -> list[tuple[int, int]]:

@@ -8,8 +8,8 @@ from numba import uint64  # as an index, it spares the check for a negative one
 
 from bayesd.numeric.arrays import Bytes, Flags, Int32s, Ints, UInt32s
 from bayesd.numeric.compiled import helper, kernel
-from bayesd.text.characters import EMOJI, FIRST_TOKENISER, GAP, IN_WORD, MARK, TOKENISER, UNSPACED, traits_of
-from bayesd.text.cleaning import clean, fold, is_plain
+from bayesd.text.characters import EMOJI, GAP, IN_WORD, MARK, TOKENISER, UNSPACED, traits_of
+from bayesd.text.cleaning import clean, is_plain
 from bayesd.text.keys import BASE, bounds_of, code_points, scrambled
 
 JOINER = 0x200D
@@ -55,8 +55,7 @@ class Texts(Struct):
 def clean_texts(texts: list[str], tokeniser: int) -> Texts:
     joined = "".join(texts)
     if not is_plain(joined):
-        tidy = fold if tokeniser == FIRST_TOKENISER else clean
-        texts = [text if is_plain(text) else tidy(text) for text in texts]
+        texts = [text if is_plain(text) else clean(text, tokeniser) for text in texts]
         joined = "".join(texts)
     joined = joined.encode().lower().decode()  # cleaning has folded all but ASCII
     codes = code_points(joined)

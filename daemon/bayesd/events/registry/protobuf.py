@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401  It loads the files that the registry takes as built in.
@@ -10,18 +10,26 @@ from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import DecodeError, Message
 
 from bayesd.errors import Misfit
+from bayesd.events.registry.protoc import compile_texts
 
 UNSET_NAMES = {"UNSPECIFIED", "UNKNOWN", "UNSET", "UNDEFINED"}  # the last word of an enum's zero value
 NO_HEADER = b"\0\0\0\0\0"
 
 
-def protobuf_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Callable[[bytes, bytes, str | None], Any]:
-    """The schemas are serialized descriptors. `referred` has what each imports before it, by name."""
+def protobuf_reader(
+    schema: Schema, referred: list[tuple[str, Schema]], are_serialized: bool
+) -> Callable[[bytes, bytes, str | None], Any]:
+    """The schemas are texts, or serialized descriptors. `referred` has what each imports before it, by name."""
+    written = {name: each.schema_str or "" for name, each in [*referred, ("bayesd_message.proto", schema)]}
+    if are_serialized:
+        files = [FileDescriptorProto.FromString(base64.b64decode(each, validate=True)) for each in written.values()]
+    else:
+        files = compile_texts(written)
     pool = descriptor_pool.DescriptorPool()
-    for name, each in [*referred, ("bayesd_message.proto", schema)]:
-        file = FileDescriptorProto.FromString(base64.b64decode(each.schema_str or "", validate=True))
+    for name, file in zip(written, files):
         file.name = name
         _add(pool, file)
 
@@ -34,12 +42,34 @@ def protobuf_reader(schema: Schema, referred: list[tuple[str, Schema]]) -> Calla
         if optional_label:
             _check_can_be_missing(kind, optional_label)
         message = message_factory.GetMessageClass(kind).FromString(body if header else frame.read())
-        options: dict[str, Any] = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
-        document = json_format.MessageToDict(message, descriptor_pool=pool, **options)
+        document = _as_json(message, pool)
         _clear_unset_enums(document, kind)
         return document
 
     return read
+
+
+def _as_json(message: Any, pool: Any) -> Any:
+    """What has no JSON form, such as an Any of an unknown type, spoils only its own field."""
+    options: dict[str, Any] = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
+    try:
+        return json_format.MessageToDict(message, descriptor_pool=pool, **options)
+    except (json_format.Error, TypeError, ValueError, DecodeError):
+        if message.DESCRIPTOR.full_name.startswith("google.protobuf."):
+            return {"unreadable": message.DESCRIPTOR.name}  # a feature that reads it refuses the event
+    inner = {}
+    for field, value in message.ListFields():
+        if not field.message_type:
+            continue
+        if isinstance(value, Message):
+            inner[field.name] = _as_json(value, pool)
+        elif not isinstance(value, Mapping):
+            inner[field.name] = [_as_json(item, pool) for item in value]
+        elif field.message_type.fields_by_name["value"].message_type:
+            inner[field.name] = {str(key): _as_json(value[key], pool) for key in value}
+    for name in inner:
+        message.ClearField(name)
+    return json_format.MessageToDict(message, descriptor_pool=pool, **options) | inner
 
 
 def _add(pool: Any, file: FileDescriptorProto) -> None:

@@ -30,6 +30,8 @@ from bayesd.statistics.counts.term_evidence import (
 )
 from bayesd.statistics.feature_values import FeatureValues
 from bayesd.statistics.protocol import Classes, Contest, Credits, Evidence, Labeled, Scorer
+from bayesd.text.characters import SECOND_TOKENISER, TOKENISER
+from bayesd.text.cleaning import may_have_tricks
 from bayesd.text.keys import bounds_of, name_keys
 from bayesd.text.ngrams import CHARACTERS_READ, Wanted
 from bayesd.text.terms import Term
@@ -51,7 +53,8 @@ class Counted(NamedTuple):
 
 class ObservedTerms(Struct):
     values: Objects  # by event, None if it lacks the feature
-    source: Texts | Counted
+    source: Texts | Counted  # to learn from
+    scored_source: Texts | Counted
 
     def are_present(self, events: Ints) -> Flags:
         return np.array([value is not None for value in self.values.take(events).tolist()], bool)
@@ -101,12 +104,17 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
     def observe(self, features: FeatureValues) -> ObservedTerms:
         values = features.others[:, self._place]
         if self._is_text:
-            return ObservedTerms(values, clean_texts([text or "" for text in values.tolist()], self._tokeniser))
+            written = [text or "" for text in values.tolist()]
+            texts = clean_texts(written, self._tokeniser)
+            # An older table learns as it always has, so that corrections are exact. But no trick may sway a score.
+            is_older = self._tokeniser == SECOND_TOKENISER and may_have_tricks("".join(written))
+            return ObservedTerms(values, texts, clean_texts(written, TOKENISER) if is_older else texts)
         by_event = [counts or {} for counts in values.tolist()]
         terms = list(chain.from_iterable(by_event))
         amounts = np.fromiter(chain.from_iterable(map(dict.values, by_event)), np.float64, len(terms))
         counted = CountedTerms(bounds_of(by_event), name_keys(terms) + self._table_ids[0], amounts)
-        return ObservedTerms(values, Counted(counted, terms))
+        source = Counted(counted, terms)
+        return ObservedTerms(values, source, source)
 
     def working_bytes(self, features: FeatureValues) -> Ints:
         lengths = np.array([len(value) if value else 0 for value in features.others[:, self._place].tolist()], np.int64)
@@ -135,7 +143,7 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
     def score(self, prepared: Prepared, observed: ObservedTerms, events: Ints, evidence: Evidence) -> None:
         ratios, all_absent = prepared
         most_keys = keys_at_once(ratios)
-        source = observed.source
+        source = observed.scored_source
         if isinstance(source, Texts):
             _score_texts(ratios, source.characters, events, self._wanted, self._layout, most_keys, evidence)
         else:
@@ -149,7 +157,7 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
             evidence.sums[:, evidence.groups[column]] += factors[:, None] * all_absent
 
     def summarise(self, observed: ObservedTerms, labeled: Labeled, store: CountStore) -> CountRecord | None:
-        bag, spell, _ = self._gather(observed, labeled.events)
+        bag, spell, _ = self._gather(observed.source, labeled.events)
         if not len(bag.keys) and not observed.are_present(labeled.events).any():
             return None
         counts, origins = to_counts(bag, self._countings, labeled)
@@ -167,7 +175,7 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         return {self._feature: telling_terms(store, int(self._table_ids[0]), len(classes.weights))}
 
     def credit_terms(self, prepared: Prepared, observed: ObservedTerms, contest: Contest) -> Credits:
-        bag, spell, texts = self._gather(observed, contest.events)
+        bag, spell, texts = self._gather(observed.scored_source, contest.events)
         log_odds = term_log_odds(prepared.ratios, bag, self._layout, contest)
         if texts and self._layout.fragment_table != NO_TABLE:
             credit_words(texts.characters, texts.words, bag, log_odds)
@@ -185,8 +193,7 @@ class TermScorer(Scorer[ObservedTerms, Prepared]):
         for event, value in zip(having, scrubbed):
             event[self._feature] = value
 
-    def _gather(self, observed: ObservedTerms, events: Ints) -> Gathered:
-        source = observed.source
+    def _gather(self, source: Texts | Counted, events: Ints) -> Gathered:
         if isinstance(source, Texts):
             texts = source.split(events)
             bag = bag_of_texts(texts.characters, texts.words, 0, self._wanted, ANY_NUMBER)
