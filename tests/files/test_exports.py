@@ -56,6 +56,11 @@ EXPORTS = {
     "month's name": table(lambda day: f"{day.day} {day:%b %Y}", newest_first=True),
     "serial days": table(lambda day: (day - date(1899, 12, 30)).days, newest_first=True),
     "compact": table(lambda day: f"{day:%Y%m%d}", newest_first=True),
+    "month first, with dots": table(lambda day: f"{day:%m.%d.%Y}", newest_first=True),
+    "year first, in two digits": table(lambda day: f"{day:%y/%m/%d}", newest_first=True),
+    "credits and debits": table(amount=lambda x: f"{abs(x):.2f} {'CR' if x > 0 else 'DR'}"),
+    "a total": table(footer='\nTotal,,"6,012.55",120\n'),
+    "a preamble": "Account,Label,12345\n" + table(),
     "a footer": table(footer='\n"For your information only."\nDownloaded 2026-05-09,,,\n'),
 }
 
@@ -81,6 +86,29 @@ def test_columns_that_stay_doubtful_are_warned_of(folder):
     config, warnings = inferred(folder, content)
     assert list(config["features"]) == ["type"]
     assert "time_format" in warnings and "`decimal`" in warnings
+
+
+LOOKALIKES = {
+    "candidate_salary": (lambda draw: draw.randrange(38_000, 54_000, 500), "number"),
+    "build": (lambda draw: f"2024.{draw.randrange(1, 4)}.{draw.randrange(1, 4)}", "category"),
+    "version": (lambda draw: draw.choice(["1.1", "1.10", "1.2", "1.20"]), "category"),
+    "sort_code": (lambda draw: draw.choice(["40-47-84", "20-00-00", "60-16-13"]), "category"),
+    "host": (lambda draw: f"192.168.100.{draw.randrange(100, 110)}", "category"),
+    "phone": (lambda draw: f"+1415555100{draw.randrange(9)}", "category"),
+    "code": (lambda draw: draw.choice(["SAR12", "TOP3", "ALL7"]), "category"),
+    "lap": (lambda draw: f"{draw.randrange(20, 30)}:10", "category"),
+    "weight": (lambda draw: draw.choice([draw.randrange(1, 10), *[f"{draw.uniform(1, 9):.3f}"] * 3]), "number"),
+    "pesos": (lambda draw: f"${draw.randrange(1, 900)}.{draw.randrange(100, 999)}", None),
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_what_only_looks_like_a_date_or_an_amount(folder, name):
+    draw, (cell, kind) = random.Random(0), LOOKALIKES[name]
+    rows = [f"{cell(draw)},{draw.choice('pq')},{draw.choice('ab')}" for _ in range(120)]
+    config, warnings = inferred(folder, "\n".join([f"{name},other,label", *rows]))
+    assert config["features"].get(name) == (kind and {"kind": kind})
+    assert ("`decimal`" in warnings) == (kind is None)
 
 
 def test_rows_with_the_wrong_number_of_cells_can_be_skipped(folder):

@@ -58,6 +58,12 @@ def test_each_field_is_read_in_linear_time(unit, cpu_bound):
     assert learner.model.events >= 1
 
 
+def test_html_that_closes_tags_it_never_opened(cpu_bound):
+    learner = Learner(features={"text": {"kind": "text"}})
+    learner.feed([{"text": "<div>" * (BYTES // 10) + "word" + "</b>" * (BYTES // 10), "label": "a"}])
+    assert learner.model.events == 1
+
+
 def test_forgetting_a_word_among_many_phrases(cpu_bound):
     learner = Learner(features={"text": {"kind": "text", "ngrams": 3}})
     learner.feed([{"text": f"a{i} secret b{i} c{i}", "label": "ab"[i % 2]} for i in range(20_000)])

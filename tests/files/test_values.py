@@ -42,6 +42,13 @@ AMOUNTS = {
     "1,5E+03": 1500,
     "12%": 0.12,
     "8.859": 8.859,
+    "12.50 DR": -12.5,
+    "12.50 CR": 12.5,
+    "$12.50 USD": 12.5,
+    "1 250,50 руб.": 1250.5,
+    "￥1,200": 1200,
+    "12,- €": 12,
+    "$ -": 0,
 }
 
 
@@ -57,7 +64,9 @@ def test_a_doubtful_amount_names_its_setting(text):
     assert sorted(abs(read_number(text, sign)) > 1000 for sign in ".,") == [False, True]
 
 
-@pytest.mark.parametrize("text", ["5 MIN", "1,2,3", "12 apples", "--5", "(-5)", "1.2.3", "$", "1-2", "9" * 70 + "$"])
+@pytest.mark.parametrize(
+    "text", ["5 MIN", "1,2,3", "12 apples", "--5", "(-5)", "1.2.3", "$", "1-2", "#1001", "9" * 70 + "$"]
+)
 def test_what_is_no_amount(text):
     with pytest.raises(Misfit):
         read_number(text)
@@ -89,6 +98,16 @@ TIMES = [
     ("09/03/2026 14:30", "%d/%m/%Y", "2026-03-09T14:30"),
     ("03/09/26", "%m/%d/%y", "2026-03-09"),
     ("2026-03-09T03:20:00Z", "%d/%m/%Y", "2026-03-09T03:20"),
+    ("202603091520", None, "2026-03-09T15:20"),
+    ("09.03.2026 15.20", None, "2026-03-09T15:20"),
+    ("09-MAR-26 03.20.00.000000 PM", None, "2026-03-09T15:20"),
+    ("2026-03-09T15:20:00[Europe/Paris]", None, "2026-03-09T14:20"),
+    ("2026-03-09T15:20:00+01:00[Europe/Paris]", None, "2026-03-09T14:20"),
+    ("2026年3月9日", None, "2026-03-09"),
+    ("/Date(1773069600000)/", None, "2026-03-09T15:20"),
+    ("2026/09/03 10:00", "%Y/%d/%m", "2026-03-09T10:00"),
+    ("26-Mar-09 10:00", "%y-%b-%d", "2026-03-09T10:00"),
+    (1122026, "%d%m%Y", "2026-12-01"),
     (46090.5, "spreadsheet", "2026-03-09T12:00"),
     ("46090", "spreadsheet", "2026-03-09"),
     (20521, "days", "2026-03-09"),
@@ -175,6 +194,8 @@ HIDING = [
     '<div style="position:absolute;left:-9999px">lunch</div>',
     '<table bgcolor="white"><td><font color="#FFF">lunch</font></td></table>',
     "<section hidden>lunch</section>",
+    '<div style="font:0/0 a"><p style="font-size:1em">lunch</p></div>',
+    '<table bgcolor="ffffff"><td style="color:white">lunch</td></table>',
     '<p class="a b">lunch</p><style>.c, p.b { display: none }</style>',
 ]
 
@@ -189,6 +210,16 @@ def test_hidden_text_counts_only_as_hiding(html):
     [
         '<div style="font-size:0"><p style="font-size:14px">lunch</p></div>',
         '<p style="color:#fff;font-size:0.9em">lunch</p>',
+        '<div style="background:rgba(0,128,0,.1);color:rgb(0,128,0)">lunch</div>',
+        '<p style="color:inherit;background-color:inherit">lunch</p>',
+        '<body bgcolor="white"><td background="hero.jpg" style="color:white">lunch</td></body>',
+        '<style>.btn b{background:#036}</style><body bgcolor="white"><b style="color:white">lunch</b></body>',
+        '<style>.mobile .x, span.x {display:none}</style><p class="x">lunch</p>',
+        '<style media="print">.x{display:none}</style><p class="x">lunch</p>',
+        '<style>.a{display:none}.b{display:block}</style><p class="b a">lunch</p>',
+        '<style>p{display:block!important}</style><p style="display:none">lunch</p>',
+        '<div style="font-size:0"><p style="font:14px Arial">lunch</p></div>',
+        '<p style="background-clip:text;color:transparent">lunch</p>',
         '<style>@media print { .a { display: none } }</style><p class="a">lunch</p>',
         '<p>lunch</p><div style="display:none"> </div>',
     ],

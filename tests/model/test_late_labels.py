@@ -67,7 +67,7 @@ def test_quality_is_of_the_prediction_as_published(folder):
     assert with_label["a"] == alone["a"] + 1
 
 
-@pytest.mark.parametrize("line", [{"label": "ok"}, {"id": "x", "label": ""}, {"id": "x", "label": ["ok"]}])
+@pytest.mark.parametrize("line", [{"label": "ok"}, {"id": "x", "label": ""}, {"id": "x", "label": ["ok", "no"]}])
 def test_a_bad_label_is_rejected(line):
     learner = Learner(**LATE)
     learner.feed([{"id": "x", "text": "a"}, line], 1)

@@ -29,7 +29,7 @@ def init_config(source: Source, label: str) -> None:
     documents = list(filter(None, parse_objects(values, {})))
     if not documents:
         raise UserError(f"{file.name} has no events: expected JSON, or CSV with a header")
-    text, warnings = infer_config(file.name, documents, label, file.is_csv)
+    text, warnings = infer_config(file.name, documents, label, file.separator)
     click.echo(text.encode(), nl=False)
     show_warnings(file.warnings + warnings)
 

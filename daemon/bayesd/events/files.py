@@ -49,7 +49,6 @@ class EventFile:
         """`more` are fields that the config doesn't name. With no config, a table's numbers stay as they are."""
         path, encoding, skips_bad_rows = source
         self.name = "stdin" if path == "-" else Path(path).name
-        self.is_csv = False
         self._path = path
         fields = [*config.paths(), *more] if config else []
         cells = Cells(config.number_paths() if config else None)
@@ -58,6 +57,11 @@ class EventFile:
         self._encoding = webencodings.lookup(encoding)
         if not self._encoding:
             raise UserError(f"--encoding: expected a name as the web uses, such as windows-1252, not {encoding!r}")
+
+    @property
+    def separator(self) -> str:
+        """Of its cells, once it has been read. It is empty unless the file is CSV."""
+        return self._table.separator
 
     def __iter__(self) -> Iterator[Message]:
         try:
@@ -106,7 +110,6 @@ class EventFile:
             return self._events_in_document("".join(chain(head, lines)))
         if not filled or are_json[0] or sum(are_json) * 2 >= len(filled):
             return _events_in_lines(chain(head, lines))
-        self.is_csv = True
         return ((line, encode_object(row)) for line, row in self._table.rows(head, lines))
 
     def _events_in_document(self, text: str) -> Iterator[tuple[int, bytes]]:

@@ -38,7 +38,7 @@ def rows_of(frame: narwhals.DataFrame[Any]) -> Iterator[dict[str, Any]]:
 def _with_text_for_bytes(value: Any) -> Any:
     """msgspec would write base64."""
     if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value).decode(errors="replace")
+        return bytes(value).decode(errors="backslashreplace")
     if isinstance(value, Mapping):
         return {_with_text_for_bytes(key): _with_text_for_bytes(each) for key, each in value.items()}
     if isinstance(value, np.ndarray) and value.dtype.kind in "OS":

@@ -11,6 +11,7 @@ from bayesd.errors import Misfit, UserError
 from bayesd.events.spreadsheets import Cells
 
 SEPARATORS = ",;\t|"
+TOTAL = re.compile(r"(?i)(?:grand |sub-?)?totals?:?|sum|summe|gesamt|totale|totaal|合計|합계")
 LONGEST_FOOTER = 20  # rows
 
 
@@ -19,6 +20,7 @@ class Table:
         self, name: str, label: str, fields: Iterable[str], cells: Cells, longest_cell: int, skips_bad_rows: bool
     ) -> None:
         self.warnings: list[str] = []
+        self.separator = ""
         self._cells = cells
         self._skips_bad_rows = skips_bad_rows
         self._bad_lines: list[int] = []
@@ -32,14 +34,16 @@ class Table:
     def rows(self, head: list[str], rest: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each with the number of its last line."""
         separator = max(SEPARATORS, key=lambda each: (self._most_fields(head, each), _layout(head, each)))
+        self.separator = separator
         matches = self._most_fields(head, separator)
         width = _layout(head, separator)[1]
+        widest = max(_filled(row) for row in _split(head, separator) if self._fields_in(row) == matches)
         records = self._records(chain(head, rest), separator)
-        # Titles may come first. The header is the row that names the most fields, or else the first full one.
+        # Titles may come first. The header is the widest row that names the most fields, or else the first full one.
         full = (
             (line, row)
             for line, row in records
-            if self._fields_in(row) == matches and (matches or sum(map(bool, row)) >= min(width, 2))
+            if self._fields_in(row) == matches and _filled(row) >= (widest if matches else min(width, 2))
         )
         line, header = next(full, (0, []))
         if not matches:
@@ -72,6 +76,12 @@ class Table:
     def _fits(self, row: list[str]) -> bool:
         return not any(row[len(self._names) :]) and not any(self._names[len(row) :])
 
+    def _is_total(self, row: list[str], is_set_apart: bool) -> bool:
+        """It has only figures after its name, where an event whose text is "total" has a label."""
+        name, *figures = filter(None, row)
+        are_figures = all(re.search(r"\d", cell) for cell in figures) and self._labels.isdisjoint(set(row) - {""})
+        return bool(TOTAL.fullmatch(name)) and (are_figures or (is_set_apart and len(figures) > 1))
+
     def _pass_over(self, line: int, row: list[str]) -> None:
         if not self._skips_bad_rows:
             raise UserError(
@@ -85,12 +95,12 @@ class Table:
         notes: deque[tuple[int, list[str]]] = deque()
         is_set_apart = False  # by an empty row
         for line, row in records:
-            filled = sum(map(bool, row))
+            filled = _filled(row)
             is_short = len(row) < len(self._names) and not self._fits(row)
             is_lone = filled == 1 and bool(row[0]) and (is_short or (is_set_apart and len(self._names) > 2))
             if not filled:
                 is_set_apart = True
-            elif is_lone or (is_short and is_set_apart):
+            elif is_lone or (is_short and is_set_apart) or self._is_total(row, is_set_apart):
                 notes.append((line, row))
                 if len(notes) > LONGEST_FOOTER:
                     yield notes.popleft()
@@ -171,6 +181,10 @@ class Table:
 
     def _most_fields(self, head: list[str], separator: str) -> int:
         return max(map(self._fields_in, _split(head, separator)))
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

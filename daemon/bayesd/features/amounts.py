@@ -1,6 +1,8 @@
 """Numbers as people and their spreadsheets write them: `$1,250.00`, `2.629,70 €`, `(30.00)` or `12%`."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import InvalidOperation
 from functools import cache, lru_cache
@@ -16,9 +18,18 @@ AMOUNT = re.compile(
     r"(?P<before>[^\d.,]*(?:(?<=[a-z])\.)?[^\d.,]*)(?P<digits>[.,]?\d(?:[\d.,]*\d)?)(?P<exponent>[eE][-+]?\d+)?(?P<after>\D*)"
 )
 GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+NO_CENTS = re.compile(r"(?<=\d)[.,/]-{1,2}")  # as in 12,- € and Rs. 500/-
 MINUSES = str.maketrans("−–‒‑－", "-----")
+ACCOUNTING_ZERO = re.compile(r" *(?:[$€£¥] *-|- *[$€£¥]) *")
 SHAPE = str.maketrans("0123456789", "1" * 10)
+SIGNS = {"+": 1.0, "-": -1.0, "CR": 1.0, "DR": -1.0}  # a statement's credit and debit
 LOCAL_SYMBOLS = {
+    "US$",
+    "S$",
+    "C$",
+    "S/",
+    "R",
+    "TL",
     "kr",
     "kr.",
     "zł",
@@ -30,14 +41,8 @@ LOCAL_SYMBOLS = {
     "Rp",
     "RM",
     "Fr.",
-    "円",
-    "元",
-    "원",
-    "₽",
-    "₺",
-    "₴",
-    "฿",
 }
+LOCAL_SYMBOLS |= {"руб", "руб.", "грн", "円", "元", "원", "₽", "₺", "₴", "฿"}
 COMMA_GROUPERS = set("$£¥₩₹円元원")  # currencies whose users never write a decimal comma before three digits
 NOT_A_NUMBER = "expected a number such as 1234.5, got a string that isn't one"
 AMBIGUOUS = (
@@ -78,7 +83,10 @@ def decimal_signs(texts: Iterable[str]) -> list[DecimalSign]:
 
 
 def _split(text: str) -> Amount:
-    tidy = GROUPING_SPACE.sub("", text[: LONGEST_AMOUNT + 1].translate(MINUSES))
+    tidy = unicodedata.normalize("NFKC", text[: LONGEST_AMOUNT + 1]).translate(MINUSES)
+    tidy = GROUPING_SPACE.sub("", NO_CENTS.sub("", tidy))
+    if ACCOUNTING_ZERO.fullmatch(tidy):
+        tidy = "0"
     if len(text) > LONGEST_AMOUNT or not (match := AMOUNT.fullmatch(tidy)):
         raise Misfit(NOT_A_NUMBER)
     factor, currency = _read_trimmings(match["before"], match["after"])
@@ -87,16 +95,19 @@ def _split(text: str) -> Amount:
 
 @lru_cache(1024)
 def _read_trimmings(before: str, after: str) -> tuple[float, str]:
-    around = "".join(before.split()) + "#" + "".join(after.split())
-    in_brackets = bool(re.fullmatch(r"[^()]*\([^()]*#[^()]*\)[^()]*", around))
-    if in_brackets:  # as accountants write a negative amount
-        around = around.replace("(", "").replace(")", "")
-    signs = re.findall(r"[-+]", around)
-    units = list(filter(None, re.sub(r"[-+]", "", around).split("#")))
-    if len(signs) + in_brackets > 1 or len(units) > 1 or (units and units[0] not in _units()):
+    """What they multiply the number by, and its currency."""
+    in_brackets = before.count("(") == after.count(")") == 1  # as accountants write a negative amount
+    if in_brackets:
+        before = before.replace("(", " ")
+        after = after.replace(")", " ")
+    marks = re.findall(r"[-+]|[^\s+-]+", f"{before} {after}")
+    signs = [SIGNS[mark.upper()] for mark in marks if mark.upper() in SIGNS] + [-1.0] * in_brackets
+    units = [mark for mark in marks if mark.upper() not in SIGNS]
+    if units == ["%"] and len(signs) < 2:
+        return math.prod(signs) / 100, ""
+    if len(signs) > 1 or len(units) > 2 or not all(unit.upper() in _currencies() for unit in units):
         raise Misfit(NOT_A_NUMBER)
-    factor = -1.0 if in_brackets or signs == ["-"] else 1.0
-    return (factor / 100, "") if units == ["%"] else (factor, "".join(units))
+    return math.prod(signs), "".join(units[:1])
 
 
 def _possible_signs(amount: Amount) -> list[DecimalSign]:
@@ -126,9 +137,10 @@ def _signs_of_shape(shape: str, first: str) -> list[DecimalSign]:
 
 
 @cache
-def _units() -> set[str]:
+def _currencies() -> set[str]:
     from babel.core import get_global
     from babel.numbers import get_currency_symbol, get_territory_currencies
 
     codes = {code for territory in get_global("territory_currencies") for code in get_territory_currencies(territory)}
-    return codes | {get_currency_symbol(code, "en") for code in codes} | {"US$", "%"} | LOCAL_SYMBOLS
+    symbols = {get_currency_symbol(code, "en") for code in codes}
+    return {name.upper() for name in codes | symbols | LOCAL_SYMBOLS}

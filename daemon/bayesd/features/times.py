@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from dateutil import parser
 from pydantic import AfterValidator
@@ -29,13 +30,18 @@ ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 
 ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 # As BigQuery, Go, Java and JavaScript end a time.
-ZONE_NAME = re.compile(r" ?(?:UTC|GMT)$|(?<=[+-]\d{4}) (?:[A-Z]{3,5}|\([\w ]+\))$|\[[\w/+-]+\]$|(?:UTC|GMT)(?=[+-]\d)")
+ZONE_NAME = re.compile(r" ?(?:UTC|GMT)$|(?<=[+-]\d{4}) (?:[A-Z]{3,5}|\([\w ]+\))$|\[UTC\]$|(?:UTC|GMT)(?=[+-]\d)")
 MAIL_DATE = re.compile(
     r"(?:[A-Za-z]{3}, *)?\d\d? [A-Za-z]{3} \d{2,4} \d\d?:\d\d(?::\d\d)? (?:[+-]\d{4}|(?:UTC?|GMT|[ECMP][SD]T)\b).*"
 )
 ACCESS_LOG = re.compile(r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d:\d\d(?: [+-]\d{4})?)\]?")
 NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?(?:(?:T|,? +)(\d.*))?")
-COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d[0-5]\d)?")
+COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d(?:\d{3})?)?)?")
+CLOCK = re.compile(r"(?:T|,? +)(?=\d\d?[:.]\d\d)")  # where it begins, after a date
+DOTTED_CLOCK = re.compile(r"(?<= )(\d\d?)\.(\d\d)(?:\.(\d\d))?(?=$|\.\d+(?: |$)| [AP]M)")
+EAST_ASIAN_DATE = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+REGION = re.compile(r"[ \[]([A-Z][a-z]+/[\w/+-]+)\]?$")
+DOT_NET = re.compile(r"/Date\((-?\d{1,15})(?:[+-]\d{4})?\)/")
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AaPp][Mm]|Z|[+-][\d:]+)?")
 MONTH_NAME = re.compile(r"(?i)(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 
@@ -79,12 +85,16 @@ def _read(value: object, time_format: str | None) -> tuple[float, float]:
     value = unwrapped(value)
     if not isinstance(value, str):
         number = read_number(value)
-        is_written_out = (time_format and time_format not in COUNTS) or COMPACT_DATE.fullmatch(f"{number:.15g}")
+        is_written_out = (time_format and time_format not in COUNTS) or COMPACT_DATE.fullmatch(read_name(value) or "")
         if math.isnan(number) or time_format in COUNTS or not is_written_out:
             return _from_number(number, time_format), 0.0
+        if time_format and len(digits := read_name(value) or "") % 2:  # a number has lost its leading zero
+            value = "0" + digits
     text = (read_name(value) or "").strip()
-    if text.lower() in MISSING_WORDS or text.lower() == "nat":
+    if text.lower() in MISSING_WORDS or text.lower() == "nat" or text.startswith("0000-00-00"):
         return math.nan, 0.0
+    if dot_net := DOT_NET.fullmatch(text):
+        return int(dot_net[1]) / 1000, 0.0
     if len(text) > LONGEST_TIME:
         raise Misfit(UNREADABLE)
     return _from_text(text, time_format)
@@ -93,7 +103,9 @@ def _read(value: object, time_format: str | None) -> tuple[float, float]:
 def _from_number(number: float, time_format: str | None) -> float:
     if time_format in COUNTS:
         unit, start = COUNTS[time_format]
-        return round(number * unit + start, 3) if math.isfinite(number) else number
+        if abs(number * unit) > LATEST_EPOCH:
+            raise Misfit(f"as a count of the format {time_format!r}, it is thousands of years away", "out_of_range")
+        return number * unit + start
     if abs(number) < EARLIEST_EPOCH:
         raise Misfit(TOO_EARLY)
     while abs(number) > LATEST_EPOCH:
@@ -119,20 +131,32 @@ def _by_pattern(text: str, time_format: str | None) -> datetime | None:
         return None
     try:
         return datetime.strptime(text, time_format)
+    except ValueError:
+        date, *clock = CLOCK.split(text, maxsplit=1)
+    try:
+        return _parse(f"{datetime.strptime(date, time_format):%Y-%m-%d} {clock[0]}", "") if clock else None
     except ValueError:  # a live event may have ISO's form where the history had another
         return None
 
 
 def _parse(text: str, time_format: str) -> datetime:
+    if region := REGION.search(text):
+        moment = _parse(text[: region.start()], time_format)
+        try:
+            return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(region[1]))
+        except (KeyError, OSError):
+            raise ValueError("no such zone") from None
     if MAIL_DATE.fullmatch(text):
         return parsedate_to_datetime(text)
     if logged := ACCESS_LOG.fullmatch(text):
         return parsedate_to_datetime(" ".join(logged.groups()))
-    text = ZONE_NAME.sub("", text)
+    text = EAST_ASIAN_DATE.sub(r"\1-\2-\3", ZONE_NAME.sub("", text))
+    if not text.replace(".", "").replace(" ", "").isdecimal() or text.count(".") > 2:
+        text = DOTTED_CLOCK.sub(lambda clock: ":".join(filter(None, clock.groups())), text)
     if TIME_OF_DAY.fullmatch(text):
         text = f"1970-01-01 {text}"
     elif COMPACT_DATE.fullmatch(text):
-        text = f"{text[:8]} {text[8:]}".strip()
+        text = f"{text[:8]} {text[8:14]}.{text[14:]}".rstrip(" .")
     if numeric := NUMERIC_DATE.fullmatch(text):
         first, separator, second, third, clock = numeric.groups()
         text = f"{_iso_date(first, separator, second, third, time_format)} {clock or ''}".strip()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeGuard
 
 import msgspec
 import numpy as np
@@ -34,6 +34,11 @@ def wrong_type(expected: str, value: object) -> Misfit:
 def is_wrapped(value: object) -> bool:
     """Whether it is a single value in MongoDB's Extended JSON, such as {"$numberLong": "7"}."""
     return isinstance(value, dict) and len(value) == 1 and not MONGO_KEYS.isdisjoint(value)
+
+
+def is_decimal(value: object) -> TypeGuard[dict[str, Any]]:
+    """Whether it is one with its scale, as Debezium and Confluent's Protobuf write some."""
+    return isinstance(value, dict) and isinstance(value.get("value"), str) and type(value.get("scale")) is int
 
 
 def unwrapped(value: Any) -> Any:
@@ -85,8 +90,8 @@ def read_number(value: object, decimal: DecimalSign | None = None) -> float:
         value = unwrapped(value)
     if value is None:
         return math.nan
-    if isinstance(value, dict) and isinstance(value.get("value"), str) and type(value.get("scale")) is int:
-        value = read_decimal(value["value"], value["scale"])  # as Debezium and Confluent's Protobuf write some
+    if is_decimal(value):
+        value = read_decimal(value["value"], value["scale"])
     if isinstance(value, str):
         value = _number_in(value, decimal)
     if isinstance(value, bool) or not isinstance(value, int | float):

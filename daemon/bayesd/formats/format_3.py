@@ -22,8 +22,9 @@ from bayesd.settings import Span
 from bayesd.statistics import catalog
 from bayesd.statistics.catalog import Catalog, TableName
 from bayesd.statistics.columns import column_id
-from bayesd.statistics.counts.hash_table import END_OF_NAME, SparseCounts
+from bayesd.statistics.counts.hash_table import SparseCounts
 from bayesd.statistics.counts.specs import WORD_TRIPLES, WORDS, Counting
+from bayesd.statistics.counts.spellings import END_OF_NAME
 from bayesd.statistics.counts.store import CountRecord
 from bayesd.statistics.covariance.record import CovarianceRecord, Points, Summed
 from bayesd.statistics.gaussian.bands import BANDS, CLASSES

@@ -15,7 +15,7 @@ from bayesd.model.label_delays import Delays
 from bayesd.numeric.arrays import Floats, Floats2, Floats3, Ints
 from bayesd.settings import Span
 from bayesd.statistics.catalog import TableName
-from bayesd.statistics.counts.hash_table import to_spellings
+from bayesd.statistics.counts.spellings import to_spellings
 from bayesd.statistics.gaussian.bands import BANDS
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from bayesd.events.documents import dig
-from bayesd.reports.guesses import ID_NAME, URL
+from bayesd.reports.guess_kinds import ID_NAME, URL
 
 EVENTS_COMPARED = 300
 FEWEST_VALUES = 5

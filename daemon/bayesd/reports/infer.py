@@ -11,10 +11,11 @@ from bayesd.errors import UserError
 from bayesd.events.documents import dig, opened
 from bayesd.events.fields import read_labels
 from bayesd.features.counts import read_counts
-from bayesd.features.values import Misfits, is_wrapped, read_floats
+from bayesd.features.values import Misfits, is_decimal, is_wrapped, read_floats
 from bayesd.reports.derived import derived_columns
 from bayesd.reports.doubts import gives_away, leak_warning
-from bayesd.reports.guesses import ID_NAME, MOST, Guess, guess_kind, share
+from bayesd.reports.guess import MOST, Guess, share
+from bayesd.reports.guess_kinds import ID_NAME, guess_kind
 
 ENVELOPES = ("payload.after", "after", "payload")
 ENVELOPE_MARKS = {"schema", "op"}
@@ -26,8 +27,10 @@ LEFT_OUT_NAMED = 10
 Body = dict[str, Any]
 
 
-def infer_config(name: str, documents: list[Body], label: str, from_csv: bool) -> tuple[str, list[str]]:
-    """The YAML, and warnings."""
+def infer_config(name: str, documents: list[Body], label: str, separator: str) -> tuple[str, list[str]]:
+    """The YAML, and warnings. `separator` is that of a CSV file's cells."""
+    if len(documents) == 1 and label not in documents[0]:
+        _refuse_wrapper(name, documents[0])
     root = _envelope(documents)
     bodies = [opened(dig(document, root)) for document in documents] if root else documents
     bodies = [body for body in bodies if isinstance(body, dict)]
@@ -36,7 +39,7 @@ def infer_config(name: str, documents: list[Body], label: str, from_csv: bool) -
     labels, warnings = _labels(bodies, label, list(columns))
     columns.pop(label, None)
 
-    guesses = {path: guess_kind(path, values, from_csv, len(values) < len(bodies)) for path, values in columns.items()}
+    guesses = {path: guess_kind(path, values, separator, len(values) < len(bodies)) for path, values in columns.items()}
     for path in _beside_label(bodies, label, list(columns)):
         guesses[path] = Guess("skip", "it is part of the label")
     sources = [path for path in columns if path != label]
@@ -51,6 +54,12 @@ def infer_config(name: str, documents: list[Body], label: str, from_csv: bool) -
     fields = {"root": root, "label": label, **_id_and_time(guesses)}
     warnings += [*map(leak_warning, leaks), *_left_out(guesses, list(fields.values()))]
     return _as_yaml(name, labels, fields, guesses, leaks), warnings
+
+
+def _refuse_wrapper(name: str, document: Body) -> None:
+    for key, value in document.items():
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict) and key.isidentifier():
+            raise UserError(f"{name} is one object, with its events in {key!r}. Take them out with: jq -c '.{key}[]'")
 
 
 def _features(guesses: dict[str, Guess]) -> list[str]:
@@ -172,7 +181,7 @@ def _columns(objects: list[Body], prefix: str) -> Iterator[tuple[str, list[Any]]
 
 
 def _is_object(value: Any) -> bool:
-    return isinstance(value, dict) and not is_wrapped(value)
+    return isinstance(value, dict) and not is_wrapped(value) and not is_decimal(value)
 
 
 def _list_columns(lists: list[list[Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:

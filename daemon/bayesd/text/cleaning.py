@@ -14,7 +14,7 @@ from bayesd.text.markup import visible_text
 TAGS = "html|head|body|div|p|br|a|b|i|span|table|td|img|font|h[1-6]|li|strong"
 HTML = re.compile(rf"<!doctype|<(?:{TAGS})(?:\s*/?|\s+[\w:-]+\s*=[^<>]*)>", re.I)  # a whole tag, so "a <b" is text
 STYLED = re.compile(r"<[a-z][\w-]{0,30}\s[^<>]{0,300}?\b(?:style\s*=|hidden\b)|<style>", re.I)
-ENCODED_WORD = r"=\?[\w*:.-]{1,40}\?[bqBQ]\?[^?\s]*\?="
+ENCODED_WORD = r"=\?[\w*:.-]{1,40}\?[bqBQ]\?[!->@-~]*\?="
 ENCODED_WORDS = re.compile(rf"{ENCODED_WORD}(?:\s*{ENCODED_WORD}){{0,100}}")
 HOST = re.compile(r"://(?:[^/\s@]{1,100}@)?(?:www\.)?([\w.-]{1,253})")
 INVISIBLE = re.compile(
@@ -91,7 +91,7 @@ def _decoded(words: re.Match[str]) -> str:
     try:
         pieces = decode_header(words[0])
         text = "".join(_piece_as_text(piece, charset or "ascii") for piece, charset in pieces)
-    except (MessageError, ValueError):
+    except (MessageError, ValueError, LookupError):
         return words[0]
     return text
 
@@ -99,5 +99,7 @@ def _decoded(words: re.Match[str]) -> str:
 def _piece_as_text(piece: bytes | str, charset: str) -> str:
     if isinstance(piece, str):
         return piece
-    encoding = webencodings.lookup(charset.partition("*")[0]) or webencodings.UTF8  # as mail programs read the name
-    return str(encoding.codec_info.decode(piece, "replace")[0])
+    charset = charset.partition("*")[0]
+    if encoding := webencodings.lookup(charset):  # as mail programs read the name
+        return str(encoding.codec_info.decode(piece, "replace")[0])
+    return piece.decode(charset, "replace").encode(errors="replace").decode()  # some codecs can give half a pair

@@ -2,7 +2,7 @@
 
 import ssl
 
-from bayesd.config.schema import Tls
+from bayesd.config.security import Tls
 from bayesd.errors import UserError
 
 

@@ -12,7 +12,7 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 import msgspec
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from bayesd.config.schema import Sasl, Tls
+from bayesd.config.security import Sasl, Tls
 from bayesd.errors import LoginRefused, Unavailable
 from bayesd.transport.tls import tls_context
 

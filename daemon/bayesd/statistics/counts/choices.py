@@ -23,9 +23,9 @@ from bayesd.statistics.counts.choice_evidence import (
 )
 from bayesd.statistics.counts.combinations import TABLE_ID, Cell, Pair, members_of, pairs_and_cells
 from bayesd.statistics.counts.descriptions import VALUES_DESCRIBED, commonest_values
-from bayesd.statistics.counts.hash_table import to_spellings
 from bayesd.statistics.counts.ratios import NO_PARENT, RULES, Ratios, Smoothing
 from bayesd.statistics.counts.specs import COARSE, FINE, HOUR, VALUES, WEEKDAY, ChoiceSpec, Rule, smoothed
+from bayesd.statistics.counts.spellings import to_spellings
 from bayesd.statistics.counts.store import CountRecord, CountStore
 from bayesd.statistics.feature_values import FeatureValues
 from bayesd.statistics.protocol import Classes, Evidence, Labeled, Scorer

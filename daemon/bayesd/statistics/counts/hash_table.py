@@ -17,6 +17,7 @@ from bayesd.numeric.arrays import ROUNDING, Bytes, Flags, Floats, Floats2, Int16
 from bayesd.numeric.compiled import helper, kernel
 from bayesd.numeric.numbering import GOLDEN_RATIO, hash_slot, next_slot
 from bayesd.numeric.prefetch import AHEAD, prefetch
+from bayesd.statistics.counts.spellings import END_OF_NAME, copy_name, name_length
 from bayesd.statistics.protocol import NO_CLASS
 
 ROW = np.dtype([("key", "i8"), ("first", "i4"), ("name", "i4"), ("size", "i2"), ("table", "i2")])
@@ -26,7 +27,6 @@ Entries = Annotated[NDArray[Any], 1, ENTRY]
 
 ROWS, ENTRIES, NAMES = range(3)
 NO_ROW = NO_NAME = 0  # the first row and the first byte of the names are never used
-END_OF_NAME = 0xFF  # UTF-8 never has this byte
 ROW_BITS = 28  # of a slot. The other four are of the key's hash, which spares most looks at the wrong row.
 ROW_MASK = (1 << ROW_BITS) - 1
 SLOTS_PER_ROW = 1.4
@@ -304,23 +304,6 @@ def _add_until_full(
     return len(rows), 0
 
 
-@helper
-def _copy_name(source: Bytes, start: int, target: Bytes, at: int) -> int:
-    """Returns its length, with its end."""
-    length = _name_length(source, start)
-    for offset in range(length):
-        target[at + offset] = source[start + offset]
-    return length
-
-
-@helper
-def _name_length(names: Bytes, start: int) -> int:
-    length = 1
-    while names[start + length - 1] != END_OF_NAME:
-        length += 1
-    return length
-
-
 @kernel
 def _add_names(table: HashTable, counts: SparseCounts, rows: Int32s) -> None:
     start = 0
@@ -328,8 +311,8 @@ def _add_names(table: HashTable, counts: SparseCounts, rows: Int32s) -> None:
         row = rows[at]
         if row != NO_ROW and table.rows[row].name == NO_NAME:
             table.rows[row].name = table.used[NAMES]
-            table.used[NAMES] += _copy_name(counts.spellings, start, table.names, table.used[NAMES])
-        start += _name_length(counts.spellings, start)
+            table.used[NAMES] += copy_name(counts.spellings, start, table.names, table.used[NAMES])
+        start += name_length(counts.spellings, start)
 
 
 @kernel
@@ -359,7 +342,7 @@ def copy_rows(table: HashTable, rows: Ints) -> SparseCounts:
         if row.name != NO_NAME:
             named[name_count] = at
             name_count += 1
-            spelled += _copy_name(table.names, row.name, spellings, spelled)
+            spelled += copy_name(table.names, row.name, spellings, spelled)
     return SparseCounts(keys, tables, sizes, classes, values, named, spellings[:spelled])
 
 
@@ -372,11 +355,6 @@ def row_totals(table: HashTable, rows: Ints) -> Floats:
         for entry in range(row.first, row.first + row.size):
             totals[at] += table.entries[entry].count
     return totals
-
-
-def to_spellings(names: list[str]) -> Bytes:
-    ended = bytearray([END_OF_NAME]).join([*map(str.encode, names), b""])
-    return np.frombuffer(ended, np.uint8)
 
 
 def names_of(counts: SparseCounts) -> dict[int, str]:

@@ -14,7 +14,8 @@ from bayesd.numeric.arrays import FADED_AWAY, Bytes, Flags, Floats2, Ints, count
 from bayesd.statistics.catalog import Catalog
 from bayesd.statistics.counts import hash_table, packing
 from bayesd.statistics.counts.erasure import Removal
-from bayesd.statistics.counts.hash_table import END_OF_NAME, ROWS, SparseCounts, Totals, Transfer
+from bayesd.statistics.counts.hash_table import ROWS, SparseCounts, Totals, Transfer
+from bayesd.statistics.counts.spellings import END_OF_NAME
 from bayesd.statistics.counts.view import NO_CHANGES, Layer, View
 from bayesd.statistics.protocol import (
     NO_CLASS,

@@ -15,9 +15,9 @@ from bayesd.statistics.columns import LayoutBuilder
 from bayesd.statistics.counts.bags import COUNTINGS, LONGEST_NAME, Bag, to_counts
 from bayesd.statistics.counts.descriptions import blocks_of_counts, telling_terms
 from bayesd.statistics.counts.fragments import credit_words
-from bayesd.statistics.counts.hash_table import to_spellings
 from bayesd.statistics.counts.ratios import RULES, Ratios, Smoothing
 from bayesd.statistics.counts.specs import FRAGMENTS, PHRASES, WORD_TRIPLES, Counting, TermSpec, smoothed
+from bayesd.statistics.counts.spellings import to_spellings
 from bayesd.statistics.counts.store import CountRecord, CountStore
 from bayesd.statistics.counts.term_bags import ANY_NUMBER, CountedTerms, bag_of_counts, bag_of_texts
 from bayesd.statistics.counts.term_evidence import (
