@@ -50,7 +50,7 @@ def test_a_message_comes_back_as_it_was_sent(given):
     writer.send(given.topic, [b"v", None], [None, b"k"], [[("h", b"1"), ("h", b"2")], None], 0, 1_798_000_000_000)
     writer.flush()
     first, second = given.committed()
-    assert first == (given.topic, 0, 0, 1_798_000_000_000, None, b"v", [("h", b"1"), ("h", b"2")])
+    assert first == (given.topic, 0, 0, 1_798_000_000_000, None, b"v", [("h", b"1"), ("h", b"2")], None)
     assert (second.key, second.value, list(second.headers)) == (b"k", None, [])
 
 

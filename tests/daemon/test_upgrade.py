@@ -46,10 +46,11 @@ def test_pending_labels_survive_an_upgrade(service, release, rolling):
     before = {each["id"]: each["probabilities"] for each in service.predictions(350)}
     if not rolling:
         old.stop()
+    before_upgrade = len(old.log)  # 0.1.0 can log a traceback when it is scraped as it learns its first events
     new = service.start().ready()
     service.send(again := [each | {"id": f"again {each['id']}"} for each in asked])
     if rolling:  # the old one goes on until the new one has written something
-        assert "has format 4" in old.failure()
+        assert "has format 4" in old.failure(since=before_upgrade)
     after = {each["id"]: each["probabilities"] for each in service.predictions(400)}
     for each in asked:
         assert after[f"again {each['id']}"] == pytest.approx(before[each["id"]], abs=1e-6)

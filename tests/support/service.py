@@ -75,10 +75,10 @@ class Daemon:
     def has_learned(self, count):
         self.wait(lambda: self.metric("model_events") >= count)
 
-    def failure(self):
-        """Waits for it to give up, and returns its log."""
+    def failure(self, since=0):
+        """Waits for it to give up, and returns its log. From the character `since`, that must hold no traceback."""
         eventually(lambda: self.process.poll() is not None, explain=lambda: self.log)
-        assert self.process.returncode == 1 and "Traceback" not in self.log, self.log
+        assert self.process.returncode == 1 and "Traceback" not in self.log[since:], self.log
         return self.log
 
     def stop(self, how=signal.SIGTERM):
