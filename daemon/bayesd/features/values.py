@@ -149,7 +149,7 @@ def read_texts(values: Sequence[Any], misfits: Misfits) -> list[str | None]:
 def read_numbers(values: Sequence[Any], misfits: Misfits, decimal: DecimalSign | None = None) -> list[float | None]:
     try:
         return msgspec.convert(values, PLAIN_NUMBERS)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, SystemError):  # the last is an older msgspec's, for a huge integer
         return read_each(values, lambda value: read_number(value, decimal), misfits)
 
 
